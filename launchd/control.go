@@ -1,7 +1,6 @@
 package launchd
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,8 +24,6 @@ const (
 
 	// pathsPerCall keeps a command line well within ARG_MAX.
 	pathsPerCall = 500
-
-	defaultTimeout = 2 * time.Minute
 )
 
 // phase is what a move waits for.
@@ -46,13 +43,14 @@ type move struct {
 	began time.Time // when work on it began
 	since time.Time // when the phase did
 
-	thenLoad bool   // go on after unloading
-	bootedOf domain // where bootout has been sent
-	loads    int    // how often bootstrap has been tried
-	refused  driver.Output
-	replace  int // the pid that must go, for a job that stays loaded
-	stayed   bool
-	kicked   bool
+	thenLoad bool // go on after unloading
+	stays    bool // it stays loaded, because it could not be loaded again
+	oldPID   int  // the process that must then go
+
+	bootedOut domain        // where bootout has been sent
+	loads     int           // how often bootstrap has been tried
+	answer    driver.Output // what it last said
+	kicked    bool          // it has had its kickstart, or needs none
 }
 
 func (b *Backend) stop(ctx context.Context, tasks []*task) {
@@ -90,8 +88,8 @@ func (b *Backend) restart(ctx context.Context, tasks []*task) {
 // launchd holds that plist or an earlier one, so a loaded job is unloaded first.
 // That also clears its throttle, through which kickstart would block.
 func (b *Backend) afresh(t *task) *move {
-	if t.loaded && !t.job.replaceable() {
-		return &move{task: t, phase: spawning, stayed: true, replace: t.row.pid}
+	if t.inPlace() {
+		return &move{task: t, phase: spawning, stays: true, oldPID: t.row.pid}
 	}
 	t.fail(b.unloadable(t.job))
 	if t.loaded {
@@ -172,8 +170,6 @@ func (m *move) begin(now time.Time) {
 
 func (m *move) enter(next phase, now time.Time) { m.phase, m.since = next, now }
 
-func (m *move) timeout() time.Duration { return cmp.Or(max(m.unit.Timeout, 0), defaultTimeout) }
-
 func (b *Backend) load(ctx context.Context, moves ...*move) {
 	var paths []string
 	var limit time.Duration
@@ -181,33 +177,31 @@ func (b *Backend) load(ctx context.Context, moves ...*move) {
 		m.begin(b.host.Clock.Now())
 		paths, limit = append(paths, m.job.path), max(limit, m.timeout())
 	}
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	out, err := b.bootstrap(ctx, moves[0].target.domain, paths)
+	out, err := b.bootstrap(ctx, min(limit, commandLimit), moves[0].target.domain, paths)
 	for _, m := range moves {
 		m.loads++
-		m.refused = out
+		m.answer = out
 		m.fail(err)
 	}
 }
 
 func (b *Backend) bootout(ctx context.Context, m *move) error {
-	if m.bootedOf == m.target.domain {
+	if m.bootedOut == m.target.domain {
 		return nil
 	}
-	m.bootedOf = m.target.domain
+	m.bootedOut = m.target.domain
 	return b.request(ctx, m.target, []string{"bootout"}, codeNoProcess, codeInProgress, codeAlready, codeNoService)
 }
 
 // kickstart starts a job that loading did not: it has no RunAtLoad, or launchd
 // is holding it back.
 func (b *Backend) kickstart(ctx context.Context, m *move) error {
-	waiting := !m.stayed && m.job.runsAtLoad() && b.host.Clock.Now().Sub(m.since) < spawnGrace
+	waiting := !m.stays && m.job.runsAtLoad() && b.host.Clock.Now().Sub(m.since) < spawnGrace
 	if m.kicked || waiting {
 		return nil
 	}
 	m.kicked = true
-	if m.replace != 0 {
+	if m.oldPID != 0 {
 		return b.request(ctx, m.target, []string{"kickstart", "-k"})
 	}
 	return b.request(ctx, m.target, []string{"kickstart"})
@@ -261,15 +255,15 @@ func (b *Backend) judge(ctx context.Context, now *view, m *move) error {
 
 // loadFailure gives nil while another try may help.
 func (b *Backend) loadFailure(ctx context.Context, now *view, m *move) error {
-	if err := b.explain(ctx, now, m.task, m.refused); err != nil {
+	if err := b.explain(ctx, now, m.task, m.answer); err != nil {
 		return err
 	}
-	transient := slices.Contains([]int{0, codeNoCause, codeInProgress, codeAlready}, m.refused.Code)
+	transient := slices.Contains([]int{0, codeNoCause, codeInProgress, codeAlready}, m.answer.Code)
 	if m.loads == 1 || transient && b.host.Clock.Now().Sub(m.since) < loadPatience {
 		return nil
 	}
 	return fmt.Errorf("launchd did not load %s (%w); its reason is in /var/log/com.apple.xpc.launchd/launchd.log",
-		m.job.path, b.refusal("bootstrap", m.refused))
+		m.job.path, b.refusal("bootstrap", m.answer))
 }
 
 // judgeSpawn ends a move once the job has had its process. Whether that stays up
@@ -283,7 +277,7 @@ func (b *Backend) judgeSpawn(ctx context.Context, m *move, before row) error {
 	}
 	j, r := m.job, m.row
 	ran := r.exit != nil
-	if m.stayed {
+	if m.stays {
 		ran = before.state != "" && r.runs > before.runs || m.kicked && r.pid == 0 && ran && r.state != stateRespawning
 	}
 	switch {
@@ -293,7 +287,7 @@ func (b *Backend) judgeSpawn(ctx context.Context, m *move, before row) error {
 		m.kicked = true
 	case j.kind() == kindOneshot && r.endedBadly():
 		return driver.Errorf(driver.ErrNotRunning, "ended with %v", r.exit)
-	case r.pid != 0 && r.pid != m.replace, ran, !m.stayed && b.restingState(j, r) == driver.Idle:
+	case r.pid != 0 && r.pid != m.oldPID, ran, !m.stays && b.restingState(j, r) == driver.Idle:
 		m.phase = done
 	}
 	return nil

@@ -65,7 +65,6 @@ func (b *Backend) status(t *task) driver.Status {
 	default:
 		status.State = b.restingState(j, r)
 	}
-	status.Triggers = j.triggers()
 	dead := status.State == driver.Stopped || status.State == driver.Failed
 	status.Active = !dead || b.comesBack(j, r)
 	if j.supervised() && r.endedBadly() && r.pid != 0 {
@@ -127,6 +126,9 @@ func (b *Backend) detail(t *task) string {
 		parts = append(parts, cmp.Or(r.state, "running"))
 	default:
 		parts = append(parts, cmp.Or(r.state, "not running"))
+		if j.onDemand() {
+			parts = append(parts, "waits for "+strings.Join(j.triggers(), ", "))
+		}
 		if r.endedBadly() {
 			parts = append(parts, fmt.Sprintf("last ended with %v", r.exit))
 		}

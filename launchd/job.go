@@ -62,9 +62,6 @@ func (j job) installed() bool { return j.path != "" }
 
 func (j job) ours() bool { return driver.Marked(j.file.Data) }
 
-// replaceable reports whether launchd could unload the job and load it again.
-func (j job) replaceable() bool { return j.installed() && !strings.HasPrefix(j.path, appleDir) }
-
 func (j job) origin() plistfile.Dict {
 	if !j.ours() {
 		return nil

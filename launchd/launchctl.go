@@ -117,11 +117,11 @@ func (b *Backend) onJob(ctx context.Context, limit time.Duration, t target, word
 
 // bootstrap loads plists. Without a path, launchctl would act on the domain,
 // and given a directory it would load all that is in it.
-func (b *Backend) bootstrap(ctx context.Context, d domain, paths []string) (driver.Output, error) {
+func (b *Backend) bootstrap(ctx context.Context, limit time.Duration, d domain, paths []string) (driver.Output, error) {
 	if d == "" || len(paths) == 0 || slices.ContainsFunc(paths, func(name string) bool { return !plistName(name) }) {
 		return driver.Output{}, driver.Errorf(driver.ErrInvalid, "cannot load %q: not the paths of plists", paths)
 	}
-	return b.run(ctx, commandLimit, append([]string{"launchctl", "bootstrap", string(d)}, paths...)...)
+	return b.run(ctx, limit, append([]string{"launchctl", "bootstrap", string(d)}, paths...)...)
 }
 
 func plistName(name string) bool { return path.IsAbs(name) && path.Ext(name) == ".plist" }
@@ -148,7 +148,7 @@ func (b *Backend) refusal(verb string, out driver.Output) error {
 	switch {
 	case out.Code == codeProtected:
 		return driver.Errorf(driver.ErrPermission, "System Integrity Protection guards this job (launchctl %s: %s)", verb, said)
-	case !b.user && b.caller.UID != 0 && !strings.HasPrefix(verb, "print"):
+	case b.lacksRoot() && !strings.HasPrefix(verb, "print"):
 		return fmt.Errorf("%w (launchctl %s: %s)", errNeedsRoot, verb, said)
 	case out.Code == codeNotPermitted:
 		return driver.Errorf(driver.ErrPermission, "launchctl %s: %s", verb, said)

@@ -135,6 +135,8 @@ func (b *Backend) usable() error {
 	return nil
 }
 
+func (b *Backend) lacksRoot() bool { return !b.user && b.caller.UID != 0 }
+
 // appleDir holds the plists that macOS seals. Their jobs cannot be unloaded.
 const appleDir = "/System/"
 

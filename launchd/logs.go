@@ -127,7 +127,7 @@ func (b *Backend) prepareLogs(tasks []*task) {
 			continue
 		}
 		err := b.prepareLog(name, t.job.keys.Text("UserName"))
-		if errors.Is(err, fs.ErrPermission) && !b.user && b.caller.UID != 0 {
+		if errors.Is(err, fs.ErrPermission) && b.lacksRoot() {
 			t.fail(errNeedsRoot)
 		} else if err != nil {
 			t.fail(fmt.Errorf("prepare the log: %w", err))

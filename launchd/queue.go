@@ -1,6 +1,7 @@
 package launchd
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -33,23 +34,22 @@ again() { left=$((left - 1)); [ "$left" -gt 0 ] && sleep 1; }
 `
 
 func (b *Backend) queueRestart(ctx context.Context, tasks []*task) {
-	each(ctx, tasks, func(ctx context.Context, t *task) error {
-		if !b.user && b.caller.UID != 0 {
-			return errNeedsRoot // nobody would hear the script fail
+	// Nobody will hear the script fail, so all that can be checked is checked now.
+	for _, t := range tasks {
+		if b.lacksRoot() {
+			t.fail(errNeedsRoot)
+		} else if !t.inPlace() {
+			t.fail(cmp.Or(b.unloadable(t.job), b.wrongSession(t.job, t.target.domain)))
 		}
-		m := b.afresh(t)
-		plist := ""
-		if !m.stayed {
-			plist = t.job.path
-			t.fail(b.wrongSession(t.job, t.target.domain))
+		t.fail(t.target.check())
+	}
+	b.prepareLogs(unfailed(tasks))
+	each(ctx, unfailed(tasks), func(ctx context.Context, t *task) error {
+		plist := t.job.path
+		if t.inPlace() {
+			plist = ""
 		}
-		if t.fail(t.target.check()); t.err == nil {
-			b.prepareLogs([]*task{t})
-		}
-		if t.err != nil {
-			return nil
-		}
-		patience := strconv.FormatInt(wholeSeconds(max(m.timeout(), time.Minute)), 10)
+		patience := strconv.FormatInt(wholeSeconds(max(t.timeout(), time.Minute)), 10)
 		out, err := b.run(ctx, commandLimit, "/bin/sh", "-c", restartScript, "svckit-restart",
 			string(t.target.domain), t.target.label, plist, strconv.FormatBool(t.disabled), patience)
 		if err == nil && out.Code != 0 {

@@ -67,7 +67,7 @@ func (r *renderer) render(unit driver.Unit) driver.Rendering {
 	}
 	var files []driver.File
 	var err error
-	if adjusted {
+	if adjusted || unit.Args != nil {
 		files, err = r.define(unit, false)
 	} else {
 		files, err = r.keep(unit)

@@ -1,15 +1,20 @@
 package launchd
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/svckit/svckit/internal/batch"
 	"github.com/svckit/svckit/svc/driver"
 )
 
-// workers is how many launchctl commands run at once.
-const workers = 16
+const (
+	workers        = 16              // how many launchctl commands run at once
+	defaultTimeout = 2 * time.Minute // for a unit that has none
+)
 
 // task is one unit on its way through Inspect or Do.
 type task struct {
@@ -41,6 +46,14 @@ func (b *Backend) survey(ctx context.Context, units []driver.Unit) []*task {
 	strays := where(tasks, func(t *task) bool { return t.loaded && !t.job.installed() })
 	each(ctx, strays, b.trace)
 	return tasks
+}
+
+func (t *task) timeout() time.Duration { return cmp.Or(max(t.unit.Timeout, 0), defaultTimeout) }
+
+// inPlace reports whether the job must stay loaded, since it could not be loaded
+// again: it is one of Apple's, or has no plist.
+func (t *task) inPlace() bool {
+	return t.loaded && (!t.job.installed() || strings.HasPrefix(t.job.path, appleDir))
 }
 
 func (t *task) observe(ctx context.Context, now *view) (err error) {
