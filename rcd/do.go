@@ -11,8 +11,6 @@ import (
 	"time"
 
 	"github.com/svckit/svckit/internal/batch"
-	"github.com/svckit/svckit/rcd/internal/pexp"
-	"github.com/svckit/svckit/rcd/internal/rcconf"
 	"github.com/svckit/svckit/svc/driver"
 )
 
@@ -39,15 +37,6 @@ func (b *Backend) Do(ctx context.Context, op driver.Op, units []driver.Unit) []e
 		return b.control(ctx, op, units, names)
 	}
 	return batch.All(units, unsupported("rc.d cannot %s a service; stop and disable it instead", op))
-}
-
-// job is an op on one daemon, decided from a census before any command runs.
-type job struct {
-	sighting
-	name   string
-	force  bool // its flags are NO
-	borrow bool // and it has others, parked
-	err    error
 }
 
 func (b *Backend) control(ctx context.Context, op driver.Op, units []driver.Unit, names []string) []error {
@@ -77,72 +66,6 @@ func (b *Backend) control(ctx context.Context, op driver.Op, units []driver.Unit
 	return errs
 }
 
-func (c *census) plan(op driver.Op, unit driver.Unit, name string) job {
-	if rcconf.Special(name) {
-		return job{err: unsupported("%s is a special variable, which can only be enabled or disabled", name)}
-	}
-	if err := c.installed(unit, name); err != nil && (op != driver.Stop || !errors.Is(err, driver.ErrNotInstalled)) {
-		return job{err: err}
-	}
-	if c.taken(unit, name) {
-		return job{name: name} // there is nothing of it to stop
-	}
-	j := job{sighting: c.sight(name), name: name, force: c.barred(name)}
-	j.borrow = j.force && c.local.parked(name) != ""
-	switch {
-	case op == driver.Reload:
-		j.err = c.reloadable(unit, j)
-	case op == driver.QueueRestart && (j.borrow || j.direct && !j.ask):
-		j.err = unsupported("rcctl alone would not restart it as it is set up; restart it from outside the service")
-	case op != driver.Stop && !j.ask && (op != driver.Start || len(j.own) == 0):
-		j.err = c.startable(j)
-	}
-	return j
-}
-
-func (c *census) reloadable(unit driver.Unit, j job) error {
-	script := c.entry(j.name).script
-	switch {
-	case c.vars(j.name).Get("rc_reload") == "NO":
-		return unsupported("%s cannot reload", scriptPath(j.name))
-	case unit.Instance != "" && sharedFunction(script, "rc_reload"):
-		return unsupported("the rc_reload of %s ignores the flags, so it would reload another instance", script.path)
-	case len(j.own) == 0 && !j.ask:
-		return driver.Errorf(driver.ErrNotRunning, "it is not running, so it cannot reload")
-	}
-	return nil
-}
-
-// startable refuses a start that rcctl would skip without a word, or that would
-// make a second copy.
-func (c *census) startable(j job) error {
-	matches, _ := c.wouldMatch(j.name)
-	for _, p := range matches {
-		if !slices.Contains(j.own, p) {
-			whose := "another service"
-			if at := slices.IndexFunc(c.claims[p.pid], func(r *run) bool { return r.name != j.name }); at >= 0 {
-				whose = c.claims[p.pid][at].name
-			}
-			return fmt.Errorf("the pattern of %s also matches process %d of %s, so rcctl would not start it; "+
-				"give it other arguments or, if it is a link, remove that so that a script can take its place", scriptPath(j.name), p.pid, whose)
-		}
-	}
-	vars := c.vars(j.name)
-	words, err := vars.Command()
-	if j.run == nil || len(j.own) > 0 || err != nil || vars.Get("launch") != "" {
-		return nil
-	}
-	command := "(" + interpreter + ")?" + pexp.Quote(strings.Join(words, " "))
-	disguised, _ := pexp.Compile(command + "|[^ ]+: " + command + titleEnd)
-	for _, p := range c.matching(disguised, vars.Get("daemon_rtable")) {
-		if !c.claimed(p) {
-			return fmt.Errorf("process %d, %q, seems to be this daemon, but the pattern of %s does not match it, "+
-				"and a start would make a second copy; end that process, and correct the script's pexp", p.pid, p.command, scriptPath(j.name))
-		}
-	}
-	return nil
-}
-
 func (b *Backend) perform(ctx context.Context, op driver.Op, j job) error {
 	running := len(j.own) > 0
 	direct := j.direct && !j.ask
@@ -165,7 +88,7 @@ func (b *Backend) perform(ctx context.Context, op driver.Op, j job) error {
 		return nil // start ignores the run file, and might not know it with new flags
 	case op == driver.Start, !running && !j.ask:
 		return b.launch(ctx, "start", j)
-	case direct:
+	case direct || j.crowded:
 		if err := b.stop(ctx, j); err != nil {
 			return err
 		}
@@ -208,12 +131,16 @@ func (b *Backend) rcctl(ctx context.Context, verb string, j job) error {
 	if j.force {
 		argv = slices.Insert(argv, 1, "-f")
 	}
+	hint := "`rcctl -d " + strings.Join(argv[1:], " ") + "` shows why"
+	if j.crowded && verb == "start" {
+		argv = slices.Insert(argv, 0, "/usr/bin/env", "INRC=1") // as at boot, without looking first
+	}
 	out, err := b.runner.Run(ctx, argv...)
 	starts, complaint := verb == "start" || verb == "restart", strings.TrimSpace(out.Stderr)
 	switch {
 	case err != nil:
 		return fmt.Errorf("rcctl %s: %w", verb, err)
-	case out.Code == 0, starts && strings.HasSuffix(out.Stdout, "(timeout)\n"):
+	case out.Code == 0, starts && strings.Contains(out.Stdout, "(timeout)"):
 		return nil // after a timeout the daemon runs on, in the foreground
 	case out.Code == 2 && strings.Contains(complaint, "does not exist"):
 		return driver.Errorf(driver.ErrNotInstalled, "%s", complaint)
@@ -225,7 +152,7 @@ func (b *Backend) rcctl(ctx context.Context, verb string, j job) error {
 		return fmt.Errorf("its configuration fails the script's test, so it was left running; `rcctl -d configtest %s` shows why", j.name)
 	}
 	if strings.Contains(out.Stdout, "(failed)") || complaint == "" {
-		complaint = fmt.Sprintf("`rcctl -d %s` shows why", strings.Join(argv[1:], " "))
+		complaint = hint
 	}
 	if starts {
 		return driver.Errorf(driver.ErrNotRunning, "rcctl could not %s it; %s", verb, complaint)
@@ -235,7 +162,7 @@ func (b *Backend) rcctl(ctx context.Context, verb string, j job) error {
 
 // queued leaves a shell behind that outlives the caller. The runner gives it a
 // session of its own, and no daemon's pattern matches it.
-const queued = `(sleep 1; exec "$@") </dev/null >/dev/null 2>&1 &`
+const queued = `exec </dev/null >/dev/null 2>&1; (sleep 1; exec "$@") &`
 
 func (b *Backend) queueRestart(ctx context.Context, j job) error {
 	return b.succeed(ctx, "/bin/sh", "-c", queued, "svckit", rcctl, "-f", "restart", j.name)

@@ -81,10 +81,15 @@ func (in instance) merged() map[string]string {
 
 // existing leaves an instance's command as it is.
 func (in instance) existing() (draft, error) {
-	if in.entry(in.name).Type == driver.Link {
+	entry := in.entry(in.name)
+	if entry.Type == driver.Link {
 		return in.link("")
 	}
-	files, err := settingFiles(in.entry(in.name).script, in.unit, in.name, in.values)
+	files, err := settingFiles(entry.script, in.unit, in.name, in.values)
+	if text := string(entry.Data); strings.HasPrefix(text, header(*entry.made())+copyNote) {
+		// Like a link, the copy is what makes the instance exist.
+		files = append(files, scriptFile(in.name, text))
+	}
 	return draft{files: files}, err
 }
 
@@ -174,6 +179,8 @@ func (s shape) pattern(args string) (pattern, process string) {
 	return s.before + " " + pexp.Quote(args) + s.after, s.before + " " + args
 }
 
+const copyNote = "# A copy of "
+
 // copy gives the template's text with the instance's own flags and pattern.
 func (in instance) copy(script *script, shape shape, args []string) (draft, error) {
 	joined := strings.Join(args, " ")
@@ -203,7 +210,7 @@ func (in instance) copy(script *script, shape shape, args []string) (draft, erro
 	if strings.HasPrefix(body, "#!") {
 		_, body, _ = strings.Cut(body, "\n")
 	}
-	text := header(in.unit) + "# A copy of " + scriptPath(in.template) + " with its own flags and pattern.\n" +
+	text := header(in.unit) + copyNote + scriptPath(in.template) + " with its own flags and pattern.\n" +
 		body + assign("daemon_flags", flags) + assign("pexp", pattern) + "\n" + script.text[script.Call:]
 
 	settings, err := settingFiles(script, in.unit, in.name, in.values)

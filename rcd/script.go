@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/svckit/svckit/internal/shell"
+	"github.com/svckit/svckit/rcd/internal/ksh"
 	"github.com/svckit/svckit/rcd/internal/pexp"
 	"github.com/svckit/svckit/rcd/internal/rcconf"
 	"github.com/svckit/svckit/svc/driver"
@@ -65,7 +66,7 @@ func quoteAll(words []string) string {
 	return strings.Join(quoted, " ")
 }
 
-func assign(variable, value string) string { return variable + "=" + shell.Quote(value) + "\n" }
+func assign(variable, value string) string { return variable + "=" + ksh.Quote(value) + "\n" }
 
 // fits refuses a command line of which pgrep would see only the start.
 func fits(command string) error {
@@ -110,13 +111,16 @@ func (t *tree) renderOwned(unit driver.Unit, name string) (draft, error) {
 		text.WriteString(assign("daemon_"+variable, values[variable]))
 	}
 	text.WriteString(assign("launch", launch) + "pexp=" + pattern + "\n")
+	var monitor string
 	if !native.Daemonizes {
 		text.WriteString("rc_bg=YES\n")
+		// It then leads its logger's process group, and can be found under any title.
+		monitor = "set -o monitor && "
 	}
 	if !def.Reloadable {
 		text.WriteString("rc_reload=NO\n")
 	}
-	text.WriteString("\nrc_start() {\n\trc_exec \"(${launch} ${daemon_flags})\"\n}\n\nrc_cmd $1\n")
+	text.WriteString("\nrc_start() {\n\trc_exec \"" + monitor + "(${launch} ${daemon_flags})\"\n}\n\nrc_cmd $1\n")
 
 	d := draft{files: []driver.File{scriptFile(name, text.String())}}
 	d.identify(parseScript(d.files[0]).Eval(name, t.settings(name)), command)

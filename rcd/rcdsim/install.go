@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/svckit/svckit/rcd/internal/ksh"
 	"github.com/svckit/svckit/rcd/internal/rcconf"
 )
 
@@ -34,10 +35,9 @@ func (s *Sim) Install(script Script) error {
 	if !known {
 		errs = append(errs, s.AddProgram(program, Always(Behavior{Daemonizes: true})))
 	}
-	quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`").Replace
-	text := "#!/bin/ksh\n\ndaemon=\"" + quote(script.Daemon) + "\"\n"
+	text := "#!/bin/ksh\n\ndaemon=" + ksh.Quote(script.Daemon) + "\n"
 	if script.Flags != "" {
-		text += "daemon_flags=\"" + quote(script.Flags) + "\"\n"
+		text += "daemon_flags=" + ksh.Quote(script.Flags) + "\n"
 	}
 	text += "\n. " + rcconf.Subr + "\n\n" + strings.Join(script.Extra, "\n") + "\n\nrc_cmd $1\n"
 

@@ -117,7 +117,7 @@ func (s *Sim) Reboot() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.processes, s.queue, s.callerParent = nil, nil, 1
-	c := &call{Sim: s, err: cmp.Or(os.RemoveAll(s.Path(rcconf.RunDir)), os.Mkdir(s.Path(rcconf.RunDir), 0o755))}
+	c := &call{Sim: s, booting: true, err: cmp.Or(os.RemoveAll(s.Path(rcconf.RunDir)), os.Mkdir(s.Path(rcconf.RunDir), 0o755))}
 	base := slices.DeleteFunc(c.scripts(), func(name string) bool { return !c.base(name) })
 	for _, name := range append(base, strings.Fields(c.conf()["pkg_scripts"])...) {
 		c.runScript(name, "start", false)

@@ -61,7 +61,7 @@ func (s *session) command(argv []string) (code int, foreground *process) {
 		return s.command(rest)
 	}
 	switch last := argv[len(argv)-1]; argv[0] {
-	case "true":
+	case "true", "set":
 		return 0, nil
 	case "false":
 		return 1, nil
@@ -102,7 +102,7 @@ func (s *session) command(argv []string) (code int, foreground *process) {
 func (s *session) export(assignments ...string) {
 	for _, assignment := range assignments {
 		name, _, _ := strings.Cut(assignment, "=")
-		kept := slices.DeleteFunc(slices.Clone(s.state.Env), func(old string) bool { return strings.HasPrefix(old, name+"=") })
-		s.state.Env = append(kept, assignment)
+		s.state.Env = slices.DeleteFunc(slices.Clone(s.state.Env), func(old string) bool { return strings.HasPrefix(old, name+"=") })
+		s.state.Env = append(s.state.Env, assignment)
 	}
 }

@@ -97,6 +97,13 @@ func (s *Sim) ReadFile(path string) ([]byte, error) {
 	return os.ReadFile(s.Path(target))
 }
 
+// WriteFile replaces one of the host's files, and makes its directories.
+func (s *Sim) WriteFile(path string, content []byte, mode fs.FileMode) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.write(path, string(content), mode)
+}
+
 // text is ReadFile for a file that may be missing.
 func (s *Sim) text(path string) string {
 	content, _ := s.ReadFile(path)
@@ -181,6 +188,9 @@ func (s *Sim) Rcctl(args ...string) driver.Output {
 
 func (s *Sim) run(argv []string) (driver.Output, error) {
 	c := &call{Sim: s}
+	if c.booting = len(argv) > 2 && argv[0] == "/usr/bin/env" && argv[1] == "INRC=1"; c.booting {
+		argv = argv[2:]
+	}
 	line := strings.Join(argv, " ")
 	var code int
 	switch {
@@ -192,7 +202,7 @@ func (s *Sim) run(argv []string) (driver.Output, error) {
 		c.ps()
 	case strings.HasPrefix(line, "/bin/kill -s "):
 		code = c.kill(argv[2], argv[3:])
-	case len(argv) > 4 && strings.HasPrefix(line, `/bin/sh -c (sleep 1; exec "$@")`):
+	case len(argv) > 4 && argv[0] == "/bin/sh" && strings.HasSuffix(argv[2], `(sleep 1; exec "$@") &`):
 		s.queue = append(s.queue, queued{s.now.Add(time.Second), argv[4:]})
 	default:
 		return driver.Output{}, fmt.Errorf("rcdsim does not simulate %q", argv)
@@ -204,6 +214,7 @@ func (s *Sim) run(argv []string) (driver.Output, error) {
 type call struct {
 	*Sim
 	stdout, stderr strings.Builder
+	booting        bool  // INRC is set, so a start does not look for a running daemon
 	err            error // a fault of the real file system
 }
 

@@ -184,7 +184,7 @@ func (a *action) wait(done func() bool) bool {
 }
 
 func (a *action) start() int {
-	if a.running() {
+	if !a.booting && a.running() {
 		return 0
 	}
 	defer a.pass(scriptTime)
@@ -205,14 +205,15 @@ func (a *action) start() int {
 		a.removeRunFile()
 		return a.verdict(false)
 	}
-	text := "daemon_class=" + a.class(a.name) + "\n"
+	var text strings.Builder
+	text.WriteString("daemon_class=" + a.class(a.name) + "\n")
 	for _, variable := range rcconf.Variables() {
-		text += "daemon_" + variable + "=" + a.get("daemon_"+variable) + "\n"
+		text.WriteString("daemon_" + variable + "=" + a.get("daemon_"+variable) + "\n")
 	}
 	for _, variable := range []string{"pexp", "rc_reload", "rc_reload_signal", "rc_stop_signal", "rc_usercheck"} {
-		text += variable + "=" + a.get(variable) + "\n"
+		text.WriteString(variable + "=" + a.get(variable) + "\n")
 	}
-	a.err = cmp.Or(a.err, a.write(a.runFile(), text, 0o644))
+	a.err = cmp.Or(a.err, a.write(a.runFile(), text.String(), 0o644))
 	if timedOut {
 		a.println(a.name + "(timeout)")
 		return 1

@@ -28,6 +28,12 @@ const (
 	operators = ";&|()<>"
 )
 
+// Quote gives text as one word in double quotes, which keeps a command that has
+// single quotes of its own readable.
+func Quote(text string) string {
+	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`").Replace(text) + `"`
+}
+
 // Split expands a command line. It neither splits what a variable holds nor
 // expands file names.
 func Split(line string, lookup Lookup) ([]Token, error) {
