@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/svckit/svckit/internal/text"
 )
 
 // Report says what a run did, or what a dry run would do.
@@ -32,15 +34,21 @@ func (r Report) Failed() bool {
 	return slices.ContainsFunc(r.Services, func(s Result) bool { return s.Err != nil })
 }
 
-// err joins the failures, each under its service's name.
-func (r Report) err() error {
+// err joins the failures, each under its service's name. It leaves out those
+// that only repeat why the whole run ended.
+func (r Report) err(ended error) error {
 	var errs []error
 	for _, s := range r.Services {
-		if s.Err == nil {
+		if s.Err == nil || errors.Is(s.Err, ended) {
 			continue
 		}
+		// A service's failure must not read as a request that changed nothing.
+		cause := s.Err
+		if errors.Is(cause, ErrInvalid) {
+			cause = errors.New(cause.Error())
+		}
 		log := strings.Join(append([]string{""}, s.Log...), "\n\t")
-		errs = append(errs, fmt.Errorf("%s: %w%s", s.Name, s.Err, log))
+		errs = append(errs, fmt.Errorf("%s: %w%s", text.Printable(s.Name), cause, log))
 	}
 	return errors.Join(errs...)
 }

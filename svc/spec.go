@@ -1,4 +1,3 @@
-// Package svc makes a host's services be what a program says they should be.
 package svc
 
 import (

@@ -2,6 +2,7 @@ package driver
 
 import (
 	"maps"
+	"reflect"
 	"strings"
 	"time"
 )
@@ -125,6 +126,11 @@ type Native struct {
 	Systemd SystemdSettings
 	Launchd LaunchdSettings
 	Rcd     RcdSettings
+}
+
+// Empty reports whether no manager has a setting.
+func (n Native) Empty() bool {
+	return len(n.Systemd) == 0 && reflect.ValueOf(n.Launchd).IsZero() && reflect.ValueOf(n.Rcd).IsZero()
 }
 
 // SystemdSettings are lines of a unit file by section and key, one line a

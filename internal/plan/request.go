@@ -1,0 +1,132 @@
+// Package plan turns what is wanted and what was observed into steps. It does
+// no I/O, so a dry run and a real run share every decision.
+package plan
+
+import (
+	"context"
+	"io/fs"
+	"time"
+
+	"github.com/svckit/svckit/svc/driver"
+)
+
+// Goal is what should become of a set's units.
+type Goal string
+
+// The goals.
+const (
+	Running Goal = "running"
+	Stopped Goal = "stopped"
+	Masked  Goal = "masked"
+	Keep    Goal = "keep"
+	Absent  Goal = "absent"
+
+	// Undone takes back what svckit did: it is Absent for a service that svckit
+	// created, and gives any other its earlier files.
+	Undone Goal = "undone"
+)
+
+// Prune is which unlisted instances go.
+type Prune int
+
+// The choices for Prune.
+const (
+	PruneNone Prune = iota
+	PruneOwned
+	PruneAll
+)
+
+// Set is one validated Spec: a service, or the instances of a template.
+type Set struct {
+	Spec string // the Spec's name, for reports
+	Name string // of its journal; unique in the request
+
+	Units []*Unit
+
+	// Template is what the instances have in common. It is nil for one service.
+	Template *driver.Unit
+
+	// Owner is empty when the Spec only names a service and says nothing of its
+	// definition, so that what other Specs wrote and recorded must stay.
+	Owner string
+
+	Goal  Goal
+	Prune Prune
+
+	// Boot is Enable, Disable or empty. BootAsked is set unless it only follows
+	// from the Goal.
+	Boot      driver.Op
+	BootAsked bool
+
+	// Force is Start, Restart or Reload when that is due whatever the state.
+	Force driver.Op
+
+	IfInstalled    bool
+	Unmask         bool
+	ReloadOnChange bool
+
+	// Supervised is set when the caller keeps watching, and so will see a slow
+	// crash loop for itself.
+	Supervised bool
+
+	Settle                   time.Duration
+	BatchCount, BatchPercent int
+
+	Requires []Requirement
+	After    []*Set
+}
+
+// Unit is one service of a Set.
+type Unit struct {
+	driver.Unit
+
+	Files   []*File  // instances share the ones without a placeholder
+	Watched []string // paths that others write
+	Check   []string
+	Ready   *driver.Probe
+
+	// Generated and Missing come from the backend's Render.
+	Generated []driver.File
+	Missing   error
+
+	// Pruned is set on an instance that its Spec no longer lists.
+	Pruned bool
+
+	// Held is why the unit may not be started just now, if there is a reason.
+	Held error
+}
+
+// File is a file that a Spec asks for.
+type File struct {
+	Asked string // the path as given
+	Path  string // with its links followed
+	Err   error  // why they could not be
+	Data  []byte
+
+	Mode         fs.FileMode // zero keeps an existing file's
+	NewMode      fs.FileMode // for a file that does not exist
+	Owner, Group string
+	Secret       bool // never shown, whatever its mode
+}
+
+// Requirement is a prerequisite of a Set.
+type Requirement struct {
+	Name  string
+	Check func(ctx context.Context, installed bool) (Finding, error)
+	Meet  func(ctx context.Context) error
+}
+
+// Finding is the state of a Requirement.
+type Finding struct {
+	Met     bool
+	Version string
+	Note    string
+}
+
+// Input is the key of the requirement in a record. It cannot be a path.
+func (r Requirement) Input() string { return requirementPrefix + r.Name }
+
+const requirementPrefix = "requires:"
+
+// Removes reports whether the goal is for the units to go.
+func (g Goal) Removes() bool { return g == Absent || g == Undone }

@@ -1,0 +1,261 @@
+package svc
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/svckit/svckit/internal/plan"
+	"github.com/svckit/svckit/svc/driver"
+)
+
+// expand validates specs, and turns each into a set with a unit per instance.
+func (m *Manager) expand(specs []Spec) ([]*plan.Set, error) {
+	count := 0
+	for _, spec := range specs {
+		count += max(1, len(spec.Instances))
+	}
+	if count > MaxServices {
+		return nil, driver.Errorf(ErrInvalid, "%d services are asked for, and the limit is %d", count, MaxServices)
+	}
+	sets := make([]*plan.Set, len(specs))
+	journals := map[string]int{}
+	for i, spec := range specs {
+		set, err := m.setOf(spec)
+		if err != nil {
+			return nil, &SpecError{spec.Name, err}
+		}
+		if journals[set.Name]++; journals[set.Name] > 1 {
+			set.Name = fmt.Sprintf("%s/%d", set.Name, journals[set.Name])
+		}
+		sets[i] = set
+	}
+	return sets, m.linkAfter(specs, sets)
+}
+
+func (m *Manager) setOf(spec Spec) (*plan.Set, error) {
+	if def, ok := spec.Definitions[m.Backend()]; ok {
+		spec.Definition = def
+	}
+	base, err := m.parseName(spec)
+	if err != nil {
+		return nil, err
+	}
+	if err := spec.validate(base.Instance != "" || spec.Instances != nil, m.engine.Traits); err != nil {
+		return nil, err
+	}
+	base.Definition, base.Timeout = spec.Definition, m.engine.Timeout
+	base.Reloadable = base.Reloadable || spec.ReloadOnChange && base.Owned()
+	if !m.timeoutAsked {
+		base.Timeout += base.StopTimeout
+	}
+
+	set := &plan.Set{
+		Spec: spec.Name, Name: strings.TrimSuffix(base.String(), m.engine.Traits.Suffix),
+		Owner: spec.owner(), Goal: plan.Goal(cmp.Or(spec.State, Running)), Prune: plan.Prune(spec.Prune),
+		Boot: spec.boot(), BootAsked: spec.Enabled != 0,
+		IfInstalled: spec.IfInstalled, Unmask: spec.Unmask, ReloadOnChange: spec.ReloadOnChange,
+		Settle: *cmp.Or(spec.Settle, &m.settle), BatchCount: spec.Batch.Count, BatchPercent: spec.Batch.Percent,
+	}
+	if spec.State != Absent {
+		set.Requires = requirements(spec.Requires)
+	}
+	instances := []string{base.Instance}
+	if spec.Instances != nil {
+		set.Name, set.Template, instances = set.Name+"@", &base, spec.Instances
+	}
+	files := fileExpander{shared: make([]*plan.File, len(spec.Files)), sources: map[string]*plan.File{}}
+	set.Units = make([]*plan.Unit, len(instances))
+	for i, instance := range instances {
+		unit := &plan.Unit{Unit: base}
+		unit.Instance = instance
+		if err := errors.Join(expandTests(unit, spec), files.expand(unit, spec)); err != nil {
+			return nil, err
+		}
+		set.Units[i] = unit
+	}
+	return set, nil
+}
+
+// parseName splits the name that spec has on this backend.
+func (m *Manager) parseName(spec Spec) (driver.Unit, error) {
+	name, instance, templated := strings.Cut(spec.Name, "@")
+	if other, ok := spec.Names[m.Backend()]; ok {
+		var otherInstance string
+		if name, otherInstance, ok = strings.Cut(other, "@"); ok {
+			instance, templated = otherInstance, true
+		}
+	}
+	instance = strings.TrimSuffix(instance, m.engine.Traits.Suffix)
+	switch {
+	case spec.Name == "":
+		return driver.Unit{}, errors.New("a service needs a name")
+	case templated && instance == "" && spec.Instances == nil:
+		return driver.Unit{}, fmt.Errorf("a template cannot run by itself: name an instance, such as %s@one, or list instances", name)
+	case instance != "" && spec.Instances != nil:
+		return driver.Unit{}, fmt.Errorf("it is an instance, so it cannot have instances: name the template, %s", name)
+	}
+	return driver.Unit{Name: name, Instance: instance}, errors.Join(validateName(name), validateText("the instance id", instance))
+}
+
+// owner is empty for a Spec that only names a service.
+func (s Spec) owner() string {
+	if s.Owner == "" && (!s.Empty() || !s.Native.Empty() || s.Instances != nil || len(s.Files)+len(s.RestartOn)+len(s.Requires) > 0) {
+		return "default"
+	}
+	return s.Owner
+}
+
+func (s Spec) boot() driver.Op {
+	switch {
+	case s.Enabled == On, s.Enabled == 0 && cmp.Or(s.State, Running) == Running:
+		return driver.Enable
+	case s.Enabled == Off, s.Enabled == 0 && s.State != Keep:
+		return driver.Disable
+	}
+	return ""
+}
+
+func requirements(prerequisites []Prerequisite) []plan.Requirement {
+	var requires []plan.Requirement
+	for _, p := range prerequisites {
+		check := func(ctx context.Context, installed bool) (plan.Finding, error) {
+			finding, err := p.Check(ctx, installed)
+			return plan.Finding(finding), err
+		}
+		requires = append(requires, plan.Requirement{Name: p.String(), Check: check, Meet: p.Meet})
+	}
+	return requires
+}
+
+// linkAfter resolves each Spec's After.
+func (m *Manager) linkAfter(specs []Spec, sets []*plan.Set) error {
+	if !slices.ContainsFunc(specs, func(spec Spec) bool { return len(spec.After) > 0 }) {
+		return nil
+	}
+	key := func(name string) string {
+		return strings.TrimSuffix(strings.TrimSuffix(name, m.engine.Traits.Suffix), "@")
+	}
+	named := map[string][]*plan.Set{}
+	for i, spec := range specs {
+		name := key(spec.Name)
+		named[name] = append(named[name], sets[i])
+		for _, instance := range spec.Instances {
+			named[key(name+"@"+instance)] = append(named[key(name+"@"+instance)], sets[i])
+		}
+	}
+	for i, spec := range specs {
+		for _, name := range spec.After {
+			if named[key(name)] == nil {
+				return &SpecError{spec.Name, fmt.Errorf("it comes after %q, which is not among the services asked for", name)}
+			}
+			sets[i].After = append(sets[i].After, named[key(name)]...)
+		}
+	}
+	return nil
+}
+
+// expandTests fills the instance id into what watches and tests a unit.
+func expandTests(unit *plan.Unit, spec Spec) error {
+	unit.Check = unit.ExpandAll(spec.Check)
+	if spec.Ready != nil {
+		ready := *spec.Ready
+		ready.Exec, ready.TCP = unit.ExpandAll(ready.Exec), unit.Expand(ready.TCP)
+		escaped := strings.ReplaceAll(url.QueryEscape(unit.Instance), "+", "%20")
+		ready.HTTP = strings.ReplaceAll(ready.HTTP, driver.Placeholder, escaped)
+		unit.Ready = &ready
+		if err := validateAddresses(ready); err != nil {
+			return err
+		}
+	}
+	watched := spec.RestartOn
+	if spec.EnvFile != "" {
+		watched = append(slices.Clip(watched), spec.EnvFile)
+	}
+	for _, pattern := range watched {
+		path, err := expandPath(unit, pattern)
+		if err != nil {
+			return err
+		}
+		unit.Watched = append(unit.Watched, path)
+	}
+	// These paths are the backend's to expand, but an id must not lead out of them.
+	_, err := expandPath(unit, spec.Dir)
+	if err == nil && spec.Owned() {
+		_, err = expandPath(unit, spec.Exec[0])
+	}
+	return err
+}
+
+// fileExpander reads each source once, and shares the files that do not depend
+// on the instance.
+type fileExpander struct {
+	shared  []*plan.File
+	sources map[string]*plan.File
+}
+
+func (e fileExpander) expand(unit *plan.Unit, spec Spec) error {
+	for i, file := range spec.Files {
+		if e.shared[i] == nil || strings.Contains(file.Path, driver.Placeholder) {
+			expanded, err := e.expandFile(unit, file)
+			if err != nil {
+				return err
+			}
+			e.shared[i] = expanded
+		}
+		unit.Files = append(unit.Files, e.shared[i])
+	}
+	return nil
+}
+
+func (e fileExpander) expandFile(unit *plan.Unit, file File) (*plan.File, error) {
+	path, err := expandPath(unit, file.Path)
+	if err != nil {
+		return nil, err
+	}
+	expanded := &plan.File{
+		Asked: path, Path: path, Data: []byte(file.Content), Mode: file.Mode, NewMode: 0o644,
+		Owner: unit.Expand(file.Owner), Group: unit.Expand(file.Group),
+	}
+	if file.Source != "" {
+		source, err := e.source(unit, file.Source)
+		if err != nil {
+			return nil, fmt.Errorf("the source of %s: %w", path, err)
+		}
+		expanded.Data, expanded.NewMode, expanded.Secret = source.Data, source.NewMode, source.Secret
+	}
+	if unit.Instance != "" && (file.Source == "" || strings.Contains(file.Path, driver.Placeholder)) {
+		expanded.Data = []byte(unit.Expand(string(expanded.Data)))
+	}
+	if envFile, _ := expandPath(unit, unit.EnvFile); envFile == path {
+		expanded.NewMode, expanded.Secret = 0o600, true
+	}
+	return expanded, nil
+}
+
+func (e fileExpander) source(unit *plan.Unit, pattern string) (*plan.File, error) {
+	path, err := expandPath(unit, pattern)
+	if err != nil || e.sources[path] != nil {
+		return e.sources[path], err
+	}
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return nil, err
+	case !info.Mode().IsRegular():
+		return nil, fmt.Errorf("%s is not a regular file", path)
+	case info.Size() > MaxFileSize:
+		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", path, MaxFileSize>>20)
+	}
+	const readable fs.FileMode = 0o044
+	source := &plan.File{NewMode: info.Mode()&0o755 | 0o200, Secret: info.Mode()&readable != readable}
+	source.Data, err = os.ReadFile(path)
+	e.sources[path] = source
+	return source, err
+}
