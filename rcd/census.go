@@ -38,6 +38,9 @@ type sighting struct {
 	// own are its processes, the main one first.
 	own []process
 
+	// byHand is set when no run file accounts for them.
+	byHand bool
+
 	// direct is set when rcctl would signal others than own, or miss those.
 	direct bool
 
@@ -132,6 +135,7 @@ func (c *census) sight(name string) sighting {
 			signalled, s.ask = matches, !known
 		}
 		s.own = slices.DeleteFunc(slices.Clone(matches), c.claimed)
+		s.byHand = len(s.own) > 0
 	}
 	if writer, found := c.writers[name]; found && len(s.own) == 0 && s.run != nil && !c.claimed(writer) {
 		s.own = []process{writer} // it has changed its command line
@@ -173,17 +177,14 @@ func (b *Backend) pin(ctx context.Context, names []string) error {
 		return nil
 	}
 	t := b.readTree()
-	names = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(names))), func(name string) bool {
-		file, _ := t.read(runPath(name))
-		return file.Type != driver.Absent
-	})
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
 	c, err := b.takeCensus(ctx, t, names)
 	if err != nil {
 		return err
 	}
 	var files []driver.File
 	for _, name := range names {
-		if s := c.sight(name); len(s.own) > 0 {
+		if c.sight(name).byHand {
 			vars := t.vars(name)
 			var text strings.Builder
 			for _, key := range []string{"daemon_flags", "daemon_rtable", "pexp"} {

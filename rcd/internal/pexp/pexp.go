@@ -19,12 +19,13 @@ func Quote(text string) string {
 	var out strings.Builder
 	for i := range len(text) {
 		switch c := text[i]; {
-		case c == '#':
-			out.WriteString(`[^ -"$-~[:cntrl:]]`)
-		case c < ' ' || c == 0x7f:
-			out.WriteString("[[:cntrl:]]")
-		case c == ' ' && i == len(text)-1:
-			out.WriteString("[ ]")
+		case allBut(c) != "" && i+1 < len(text) && allBut(text[i+1]) != "":
+			// Two in a row could otherwise match a character of two bytes.
+			out.WriteString("[^" + allBut(c) + "\x80-\xff]")
+		case allBut(c) != "":
+			out.WriteString("[^" + allBut(c) + "]")
+		case (c == ' ' || c == '\t') && i == len(text)-1:
+			out.Write([]byte{'[', c, ']'})
 		case strings.IndexByte(`\.+*?()|[]{}^$`, c) >= 0:
 			out.Write([]byte{'\\', c})
 		default:
@@ -32,6 +33,17 @@ func Quote(text string) string {
 		}
 	}
 	return out.String()
+}
+
+// allBut lists the rest of ASCII, for the characters that cannot be written.
+func allBut(c byte) string {
+	switch c {
+	case '#':
+		return ` -"$-~[:cntrl:]`
+	case '\n':
+		return "\x01-\t\v-\x7f"
+	}
+	return ""
 }
 
 // Pattern is a compiled pattern.

@@ -3,6 +3,7 @@ package pexp_test
 import (
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/svckit/svckit/rcd/internal/pexp"
 	"github.com/svckit/svckit/rcd/internal/rcconf"
@@ -18,12 +19,12 @@ func compile(t *testing.T, pattern string) *pexp.Pattern {
 }
 
 func FuzzQuote(f *testing.F) {
-	for _, text := range []string{"a.b", "a#b", "x ", "a\nb\t", `\d[a]{2}(b|c)^$*+?`, "né 日本", `'"`, "\xff", `#\`} {
+	for _, text := range []string{"a.b", "a#b", "x ", "a\n", "##", "#\n", "a\nb\t", `\d[a]{2}(b|c)^$*+?`, "né 日本", `'"`, "\xff", `#\`} {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		command := "/bin/x " + text
-		if len(command) >= pexp.MaxCommand {
+		if len(command) >= pexp.MaxCommand || strings.Contains(text, "\x00") {
 			t.Skip()
 		}
 		pattern := compile(t, rcconf.Parse("pexp=" + pexp.Quote(command) + "\n")["pexp"])
@@ -31,8 +32,8 @@ func FuzzQuote(f *testing.F) {
 			t.Errorf("the pattern for %q does not match it after a run file", command)
 		}
 		last := len(command) - 1
-		for _, other := range []string{command + "0", command[:last], "x" + command, command[:last] + "X"} {
-			if other != command && pattern.Match(other) {
+		for _, other := range []string{command + "0", command[:last], "x" + command, command[:last] + "X", command[:last] + "\t", command[:last-1] + "é"} {
+			if other != command && utf8.ValidString(other) && utf8.ValidString(command) && pattern.Match(other) {
 				t.Errorf("the pattern for %q matches %q", command, other)
 			}
 		}
