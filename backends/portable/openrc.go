@@ -22,13 +22,12 @@ const openrcState = "/run/openrc/"
 func (openrc) dir() string { return "/etc/init.d" }
 
 func (openrc) features() []feature {
-	return launcherFeatures(user, group, stopTimeout, reloadable, restartDelay, restartAlways)
+	return launcherFeatures(user, group, stopTimeout, reloadable, restartDelay, restartAlways, restartNever)
 }
 
 const openrcBody = `supervisor=supervise-daemon
-respawn_max=0
 command=/bin/sh
-command_args='-c "$svckit_launch"'
+command_args='-c "$svckit_guard && $svckit_launch"'
 output_log=$svckit_log
 error_log=$svckit_log
 
@@ -56,7 +55,17 @@ func (o openrc) define(id string, def driver.Definition) (driver.File, error) {
 		s.set("command_user", def.User)
 	}
 	s.set("retry", fmt.Sprintf("TERM/%d/KILL/5", stopSeconds(def)))
-	s.set("respawn_delay", strconv.Itoa(seconds(cmp.Or(def.RestartDelay, time.Second))))
+
+	// When a stop cuts its pause short, the supervisor still starts one more child.
+	guard := "[ ! -L " + openrcState + "stopping/" + id + " ]"
+	if def.Restart == driver.RestartNever {
+		// It cannot be told not to respawn, so it gets one try that does nothing.
+		guard = `[ "$(cat ` + openrcState + "options/" + id + `/start_count)" = 0 ]`
+		s.add("respawn_max=1")
+	} else {
+		s.add("respawn_max=0", fmt.Sprint("respawn_delay=", seconds(cmp.Or(def.RestartDelay, time.Second))))
+	}
+	s.set("svckit_guard", guard)
 	s.add(openrcBody)
 	if def.Reloadable {
 		s.add(openrcReload)
@@ -80,6 +89,8 @@ func (o openrc) inspect(ctx context.Context, id string) (driver.Status, error) {
 		status.State, status.Detail, status.Active = driver.Idle, "inactive", true
 	case marked("started"):
 		return o.inspectStarted(ctx, id, status)
+	case marked("failed"):
+		status.State, status.Detail = driver.Failed, "failed"
 	default:
 		status.Detail = "stopped"
 	}
@@ -130,7 +141,8 @@ func (o openrc) do(ctx context.Context, op driver.Op, status driver.Status) erro
 		return o.run(ctx, "/sbin/rc-update", "add", status.ID, "default")
 	case driver.Disable:
 		return o.run(ctx, append([]string{"/sbin/rc-update", "delete", status.ID}, o.bootLevels(status.ID)...)...)
-	case driver.Forget:
+	}
+	if op == driver.Forget || op == driver.Stop && !status.Active {
 		return o.remove(openrcState + "failed/" + status.ID)
 	}
 	return o.run(ctx, "/sbin/rc-service", status.ID, string(op))

@@ -30,6 +30,7 @@ mkdir /run/openrc
 // enter runs the calling test again on a throwaway host that has the system.
 func enter(t *testing.T, system portable.System) bool {
 	t.Helper()
+	t.Parallel()
 	setup, opts := retireSystemd, []systemdtest.Option{systemdtest.NoBroker()}
 	if system == portable.OpenRC {
 		const hint = "SVCKIT_OPENRC does not name a directory with Debian's openrc, librc1 and libeinfo1 packages"
@@ -150,4 +151,25 @@ func life(t *testing.T, system portable.System, user string) {
 		t.Errorf("removed: %+v", got)
 	}
 	sh(t, `! find /evaluated /etc /run /var/log -name evaluated -o -name '*app@*' 2>/dev/null | grep .`)
+}
+
+func TestRespawningOnOpenRC(t *testing.T) {
+	if !enter(t, portable.OpenRC) {
+		return
+	}
+	crash := []string{"/bin/sh", "-c", "echo ran; exit 1"}
+	once := install(t, portable.OpenRC, driver.Unit{Name: "once", Definition: driver.Definition{Exec: crash, Restart: driver.RestartNever}})
+	for runs := 1; runs <= 2; runs++ {
+		once.do(driver.Start)
+		once.await("one more run and no respawn", func(now driver.Status, log []string) bool { return !now.Active && len(log) == runs })
+	}
+
+	looping := install(t, portable.OpenRC, driver.Unit{Name: "looping", Definition: driver.Definition{Exec: crash}})
+	looping.do(driver.Start)
+	looping.await("a crash loop", func(now driver.Status, _ []string) bool {
+		return now.State == driver.Failed && now.Active && now.Restarts > 0
+	})
+	if got := looping.do(driver.Stop); got.State != driver.Stopped || got.Active {
+		t.Errorf("stopped: %+v", got)
+	}
 }

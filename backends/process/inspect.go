@@ -7,8 +7,11 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"runtime"
 	"slices"
 	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/svckit/svckit/internal/proc"
 	"github.com/svckit/svckit/svc/driver"
@@ -21,10 +24,20 @@ func (b *Backend) Inspect(ctx context.Context, units []driver.Unit, _ driver.Dep
 		return nil, err
 	}
 	statuses := make([]driver.Status, len(units))
-	for i, unit := range units {
-		if statuses[i], err = s.status(unit); err != nil || ctx.Err() != nil {
-			return nil, cmp.Or(err, ctx.Err())
-		}
+	const share = 128 // fewer are not worth a goroutine
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for first := 0; first < len(units); first += share {
+		group.Go(func() (err error) {
+			for i := first; i < min(first+share, len(units)) && err == nil; i++ {
+				statuses[i], err = s.status(units[i])
+				err = cmp.Or(err, ctx.Err())
+			}
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
 	}
 	return statuses, nil
 }
