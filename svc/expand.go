@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 
@@ -63,19 +61,22 @@ func (m *Manager) setOf(spec Spec) (*plan.Set, error) {
 		IfInstalled: spec.IfInstalled, Unmask: spec.Unmask, ReloadOnChange: spec.ReloadOnChange,
 		Settle: *cmp.Or(spec.Settle, &m.settle), BatchCount: spec.Batch.Count, BatchPercent: spec.Batch.Percent,
 	}
+	if spec.State == Ignore {
+		set.Goal, set.HandsOff = plan.Keep, true
+	}
 	if spec.State != Absent {
-		set.Requires = requirements(spec.Requires)
+		set.Requires = m.requirements(spec.Requires)
 	}
 	instances := []string{base.Instance}
 	if spec.Instances != nil {
 		set.Name, set.Template, instances = set.Name+"@", &base, spec.Instances
 	}
-	files := fileExpander{shared: make([]*plan.File, len(spec.Files)), sources: map[string]*plan.File{}}
+	files := newFileExpander(spec.Files)
 	set.Units = make([]*plan.Unit, len(instances))
 	for i, instance := range instances {
 		unit := &plan.Unit{Unit: base}
 		unit.Instance = instance
-		if err := errors.Join(expandTests(unit, spec), files.expand(unit, spec)); err != nil {
+		if err := errors.Join(expandTests(unit, spec), files.expand(unit)); err != nil {
 			return nil, err
 		}
 		set.Units[i] = unit
@@ -116,20 +117,22 @@ func (s Spec) boot() driver.Op {
 	switch {
 	case s.Enabled == On, s.Enabled == 0 && cmp.Or(s.State, Running) == Running:
 		return driver.Enable
-	case s.Enabled == Off, s.Enabled == 0 && s.State != Keep:
+	case s.Enabled == Off, s.Enabled == 0 && s.State != Keep && s.State != Ignore:
 		return driver.Disable
 	}
 	return ""
 }
 
-func requirements(prerequisites []Prerequisite) []plan.Requirement {
+func (m *Manager) requirements(prerequisites []Prerequisite) []plan.Requirement {
+	host := m.engine.Traits.Host
 	var requires []plan.Requirement
 	for _, p := range prerequisites {
 		check := func(ctx context.Context, installed bool) (plan.Finding, error) {
-			finding, err := p.Check(ctx, installed)
+			finding, err := p.Check(ctx, host, installed)
 			return plan.Finding(finding), err
 		}
-		requires = append(requires, plan.Requirement{Name: p.String(), Check: check, Meet: p.Meet})
+		meet := func(ctx context.Context) error { return p.Meet(ctx, host) }
+		requires = append(requires, plan.Requirement{Name: p.String(), Check: check, Meet: meet})
 	}
 	return requires
 }
@@ -191,71 +194,4 @@ func expandTests(unit *plan.Unit, spec Spec) error {
 		_, err = expandPath(unit, spec.Exec[0])
 	}
 	return err
-}
-
-// fileExpander reads each source once, and shares the files that do not depend
-// on the instance.
-type fileExpander struct {
-	shared  []*plan.File
-	sources map[string]*plan.File
-}
-
-func (e fileExpander) expand(unit *plan.Unit, spec Spec) error {
-	for i, file := range spec.Files {
-		if e.shared[i] == nil || strings.Contains(file.Path, driver.Placeholder) {
-			expanded, err := e.expandFile(unit, file)
-			if err != nil {
-				return err
-			}
-			e.shared[i] = expanded
-		}
-		unit.Files = append(unit.Files, e.shared[i])
-	}
-	return nil
-}
-
-func (e fileExpander) expandFile(unit *plan.Unit, file File) (*plan.File, error) {
-	path, err := expandPath(unit, file.Path)
-	if err != nil {
-		return nil, err
-	}
-	expanded := &plan.File{
-		Asked: path, Path: path, Data: []byte(file.Content), Mode: file.Mode, NewMode: 0o644,
-		Owner: unit.Expand(file.Owner), Group: unit.Expand(file.Group),
-	}
-	if file.Source != "" {
-		source, err := e.source(unit, file.Source)
-		if err != nil {
-			return nil, fmt.Errorf("the source of %s: %w", path, err)
-		}
-		expanded.Data, expanded.NewMode, expanded.Secret = source.Data, source.NewMode, source.Secret
-	}
-	if unit.Instance != "" && (file.Source == "" || strings.Contains(file.Path, driver.Placeholder)) {
-		expanded.Data = []byte(unit.Expand(string(expanded.Data)))
-	}
-	if envFile, _ := expandPath(unit, unit.EnvFile); envFile == path {
-		expanded.NewMode, expanded.Secret = 0o600, true
-	}
-	return expanded, nil
-}
-
-func (e fileExpander) source(unit *plan.Unit, pattern string) (*plan.File, error) {
-	path, err := expandPath(unit, pattern)
-	if err != nil || e.sources[path] != nil {
-		return e.sources[path], err
-	}
-	info, err := os.Stat(path)
-	switch {
-	case err != nil:
-		return nil, err
-	case !info.Mode().IsRegular():
-		return nil, fmt.Errorf("%s is not a regular file", path)
-	case info.Size() > MaxFileSize:
-		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", path, MaxFileSize>>20)
-	}
-	const readable fs.FileMode = 0o044
-	source := &plan.File{NewMode: info.Mode()&0o755 | 0o200, Secret: info.Mode()&readable != readable}
-	source.Data, err = os.ReadFile(path)
-	e.sources[path] = source
-	return source, err
 }

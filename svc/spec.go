@@ -27,7 +27,7 @@ type Spec struct {
 	// Names replaces Name on the backends that it lists.
 	Names map[string]string
 
-	// State is Running (the default), Stopped, Masked, Absent or Keep.
+	// State is Running (the default), Stopped, Masked, Absent, Keep or Ignore.
 	State State
 
 	// Enabled says whether it starts at boot. By default it follows State.
@@ -130,6 +130,12 @@ type File struct {
 	Mode  fs.FileMode
 	Owner string
 	Group string
+
+	// GroupOfDir gives the file the group of its directory, instead of Group.
+	GroupOfDir bool
+
+	// Instance, if set, is the only instance that the file is for.
+	Instance string
 }
 
 // Prerequisite is something that a service needs, such as its package. It is
@@ -140,11 +146,11 @@ type Prerequisite interface {
 	String() string
 
 	// Check changes nothing. It is told whether the service is installed. An
-	// error that is ErrInvalid refuses the whole request.
-	Check(ctx context.Context, installed bool) (Finding, error)
+	// error fails the service, or refuses the request if it is ErrInvalid.
+	Check(ctx context.Context, host driver.Host, installed bool) (Finding, error)
 
 	// Meet makes it hold.
-	Meet(ctx context.Context) error
+	Meet(ctx context.Context, host driver.Host) error
 }
 
 // Finding is the result of checking a [Prerequisite].
@@ -181,6 +187,7 @@ const (
 	Masked State = "masked" // stopped, and forbidden to start
 	Absent State = "absent" // stopped, with all that svckit wrote for it removed
 	Keep   State = "keep"   // neither started nor stopped
+	Ignore State = "ignore" // not even restarted: only Requires and Files are seen to
 )
 
 // States that only a Status has.

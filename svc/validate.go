@@ -44,7 +44,7 @@ func firstBroken(rules ...rule) error {
 
 func (s Spec) validateState(traits driver.Traits) error {
 	switch {
-	case !slices.Contains([]State{"", Running, Stopped, Masked, Absent, Keep}, s.State):
+	case !slices.Contains([]State{"", Running, Stopped, Masked, Absent, Keep, Ignore}, s.State):
 		return fmt.Errorf("the state %q cannot be asked for: use running, stopped, masked, absent or keep", s.State)
 	case s.State == Masked && !traits.Masks:
 		return driver.Errorf(ErrUnsupported, "this service manager has no masks: ask for stopped")
@@ -109,6 +109,12 @@ func (s Spec) validateDefinition() error {
 
 func (s Spec) validateFiles() error {
 	const modeBits = fs.ModePerm | fs.ModeSetuid | fs.ModeSetgid | fs.ModeSticky
+	listed := map[string]bool{}
+	if len(s.Files) > 0 {
+		for _, id := range s.Instances {
+			listed[id] = true
+		}
+	}
 	for _, file := range s.Files {
 		varies := strings.Contains(file.Content+file.Source+file.Owner+file.Group, driver.Placeholder)
 		if err := firstBroken(
@@ -116,9 +122,11 @@ func (s Spec) validateFiles() error {
 			rule{strings.HasSuffix(file.Path, "/"), "the path names a directory"},
 			rule{file.Content != "" && file.Source != "", "it has both content and a source"},
 			rule{len(file.Content) > MaxFileSize, fmt.Sprintf("it is larger than the limit of %d MiB", MaxFileSize>>20)},
+			rule{file.GroupOfDir && file.Group != "", "it has two groups"},
+			rule{file.Instance != "" && !listed[file.Instance], "its instance is not among the instances"},
 			rule{file.Mode&^modeBits != 0, "the mode has more than permission bits"},
 			rule{
-				varies && len(s.Instances) > 0 && !strings.Contains(file.Path, driver.Placeholder),
+				varies && len(s.Instances) > 0 && file.Instance == "" && !strings.Contains(file.Path, driver.Placeholder),
 				"it differs by instance, so its path needs " + driver.Placeholder,
 			},
 		); err != nil {

@@ -105,6 +105,18 @@ func (d *disk) under(dir string) []string {
 	return names
 }
 
+func (d *disk) List(dir string) ([]string, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	var names []string
+	for _, name := range d.under(clean(dir)) {
+		if path.Dir(name) == clean(dir) {
+			names = append(names, path.Base(name))
+		}
+	}
+	return names, nil
+}
+
 // Resolve follows links at the end of a path, the only place where they can be.
 func (d *disk) Resolve(name string) (string, error) {
 	d.mu.Lock()

@@ -166,9 +166,6 @@ func (r *run) planAll(facts *plan.Facts) [][]*plan.Change {
 func (r *run) foreseeEffects(facts *plan.Facts, changes []*plan.Change, later []*plan.Set) {
 	written := ancestry{}
 	for _, change := range changes {
-		if slices.ContainsFunc(change.Work, func(w *plan.Work) bool { return w.Has(plan.Install) }) {
-			facts.Obstacle = nil // the package may bring the user or the program
-		}
 		for _, write := range change.Writes {
 			if write.Rewrites() {
 				written.add(write.New.Path)

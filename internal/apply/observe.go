@@ -135,6 +135,7 @@ func (r *run) checkRequirements(ctx context.Context, facts *plan.Facts, sets []*
 			if errors.Is(err, driver.ErrInvalid) && !r.acted {
 				return &SetError{set, err}
 			}
+			facts.Installing = facts.Installing || err == nil && !finding.Met
 			facts.Findings[set] = append(facts.Findings[set], plan.Seen[plan.Finding]{Value: finding, Err: err})
 		}
 	}
@@ -150,6 +151,12 @@ func (r *run) lookUp(facts *plan.Facts, sets []*plan.Set) {
 		}
 		return 0, r.Lookup.Program(path)
 	})
+	groupOf := memo(func(dir string) (int, error) {
+		if dirs, _ := r.FS.Read([]string{dir}); dirs[0].Owner != nil {
+			return dirs[0].Owner.GID, nil
+		}
+		return -1, nil // it is yet to be made
+	})
 	facts.Obstacle, facts.Owners = map[*plan.Unit]error{}, map[*plan.File]plan.Seen[driver.Owner]{}
 	for _, set := range sets {
 		for _, unit := range set.Units {
@@ -161,8 +168,11 @@ func (r *run) lookUp(facts *plan.Facts, sets []*plan.Set) {
 				facts.Obstacle[unit] = err
 			}
 			for _, file := range unit.Files {
-				if file.Owner != "" || file.Group != "" {
+				if file.Owner != "" || file.Group != "" || file.GroupOfDir {
 					uid, gid := user(file.Owner), group(file.Group)
+					if file.GroupOfDir {
+						gid = groupOf(filepath.Dir(file.Path))
+					}
 					facts.Owners[file] = plan.Seen[driver.Owner]{
 						Value: driver.Owner{UID: uid.Value, GID: gid.Value},
 						Err:   errors.Join(uid.Err, gid.Err),

@@ -44,8 +44,9 @@ func (r *run) applyWave(ctx context.Context, facts *plan.Facts, planned []*plan.
 		w.sets = append(w.sets, change.Set)
 	}
 	w.adopt(planned)
-	if r.acted && len(planned) > 0 {
-		if err := w.replan(ctx); err != nil {
+	// The first plan may have counted on a package that only another wave installs.
+	if len(planned) > 0 && (r.acted || facts.Installing && len(due(w.jobs, plan.Install)) == 0) {
+		if err := w.replan(ctx, true); err != nil {
 			return err
 		}
 	}
@@ -74,67 +75,18 @@ func (w *wave) adopt(changes []*plan.Change) {
 }
 
 // replan observes again, after steps that may have had effects on these sets.
-func (w *wave) replan(ctx context.Context) (err error) {
+// Unless more is to be installed, what is missing now stays so.
+func (w *wave) replan(ctx context.Context, installing bool) (err error) {
 	if err := w.renderAgain(); err != nil {
 		return err
 	}
 	if w.facts, err = w.observe(ctx, w.sets, driver.Full); err != nil {
 		return err
 	}
+	w.facts.Installing = w.facts.Installing && installing
 	changes := plan.Make(w.facts, w.sets)
 	w.assign(changes)
 	w.adopt(changes)
-	return nil
-}
-
-// install meets prerequisites, which are never rolled back.
-func (w *wave) install(ctx context.Context) error {
-	if len(due(w.jobs, plan.Install)) == 0 {
-		return nil
-	}
-	failures := map[*plan.Set]error{}
-	for _, ro := range w.rollouts {
-		jobs := due(ro.jobs, plan.Install)
-		for i, finding := range w.facts.Findings[ro.Set] {
-			if len(jobs) > 0 && !finding.Value.Met && failures[ro.Set] == nil {
-				failures[ro.Set] = w.meet(ctx, ro.Set.Requires[i], jobs)
-			}
-		}
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-	}
-	if err := w.replan(ctx); err != nil {
-		return err
-	}
-	for _, job := range w.jobs {
-		if err := failures[job.Set]; err != nil && job.did(plan.Install) {
-			job.Err = err
-		} else if job.live() && job.Has(plan.Install) {
-			job.Err = errors.New("a prerequisite is still not met after it was installed")
-		}
-	}
-	return nil
-}
-
-func (w *wave) meet(ctx context.Context, requirement plan.Requirement, jobs []*Job) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	for _, job := range jobs {
-		w.store.Put(job.ID, job.Owing(w.store.Services[job.ID], requirement))
-	}
-	if err := w.store.SaveRecords(); err != nil {
-		return err
-	}
-	w.announce(string(plan.Install), jobs)
-	w.acted, w.installed = true, true
-	for _, job := range jobs {
-		job.Done = []plan.Step{plan.Install}
-	}
-	if err := requirement.Meet(ctx); err != nil {
-		return fmt.Errorf("%s: %w", requirement.Name, err)
-	}
 	return nil
 }
 

@@ -14,12 +14,41 @@ import (
 
 // Local is this machine, with its files under root. An empty root is "/".
 func Local(root string) driver.Host {
-	return driver.Host{FS: FS{Root: root}, Clock: Clock{}, Prober: Prober{}, Lookup: Lookup{Root: root}}
+	h := driver.Host{FS: FS{Root: root}, Clock: Clock{}, Prober: Prober{}, Lookup: Lookup{Root: root}, Runner: NoRunner{}}
+	if root == "" || root == "/" {
+		h.Runner = installer()
+	}
+	return h
+}
+
+// installer passes on what package managers need to reach their repositories.
+func installer() Runner {
+	runner := Runner{Env: []string{"LC_ALL=C"}}
+	for _, name := range []string{"HOME", "PKG_PATH", "http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"} {
+		if value, ok := os.LookupEnv(name); ok {
+			runner.Env = append(runner.Env, name+"="+value)
+		}
+	}
+	return runner
+}
+
+// NoRunner is the Runner of a host that is not this machine: a command meant for
+// it must not run here.
+type NoRunner struct{}
+
+// Run implements [driver.Runner].
+func (NoRunner) Run(_ context.Context, argv ...string) (driver.Output, error) {
+	return driver.Output{}, driver.Errorf(driver.ErrUnsupported, "%s cannot be run on a simulated host", argv[0])
 }
 
 // Complete fills the parts that h lacks with this machine's.
 func Complete(h driver.Host) driver.Host {
 	local := Local("")
+	if h.Runner == nil && h.FS == nil {
+		h.Runner = local.Runner
+	} else if h.Runner == nil {
+		h.Runner = NoRunner{}
+	}
 	if h.FS == nil {
 		h.FS = local.FS
 	}

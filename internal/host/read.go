@@ -93,6 +93,23 @@ func (f FS) closed(dir string, known map[string]bool) bool {
 	return closed
 }
 
+// List implements [driver.FS].
+func (f FS) List(dir string) ([]string, error) {
+	dir, err := f.follow(dir)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := os.ReadDir(f.real(dir))
+	if missing(err) {
+		return nil, nil
+	}
+	names := make([]string, len(entries))
+	for i, entry := range entries {
+		names[i] = entry.Name()
+	}
+	return names, err
+}
+
 // Resolve implements [driver.FS].
 func (f FS) Resolve(path string) (string, error) {
 	links := 0

@@ -61,6 +61,9 @@ func (p *planner) admitService(w *Work) error {
 	case p.willExist(w), set.Goal == Masked:
 	case set.IfInstalled && (wantsUp || !status.Active):
 		w.Skipped = "not installed"
+	case wantsUp && p.Installing:
+		w.expected = true
+		w.Notes = append(w.Notes, "not installed yet: taken to come with a package of this run")
 	case wantsUp:
 		return notInstalled(w)
 	}
@@ -74,7 +77,7 @@ func (p *planner) admitService(w *Work) error {
 // instance may come to exist through a link or a copy, but not through a
 // setting or a drop-in, which is what a manager with a cache gives it.
 func (p *planner) willExist(w *Work) bool {
-	if w.Has(Install) || w.Missing == nil && (w.Status.Installed || w.Owned()) {
+	if w.Has(Install) || w.expected || w.Missing == nil && (w.Status.Installed || w.Owned()) {
 		return true
 	}
 	return slices.ContainsFunc(w.Generated, func(file driver.File) bool {
@@ -120,7 +123,7 @@ func (p *planner) guard(w *Work) error {
 		if old.Value.Type == driver.Dir {
 			return fmt.Errorf("%s is a directory", file.Asked)
 		}
-		if err := p.Owners[file].Err; err != nil && !w.Has(Install) {
+		if err := p.Owners[file].Err; err != nil && !p.Installing {
 			return fmt.Errorf("%s: %w", file.Asked, err)
 		}
 	}
@@ -181,8 +184,14 @@ func (p *planner) admitRemoval(w *Work) {
 		return
 	}
 
-	source := p.Disk[w.Status.Source].Value
-	defined := w.Status.Source != "" && source.Type == driver.Regular && driver.Marked(source.Data)
+	marked := func(path string) bool {
+		file := p.Disk[path].Value
+		return file.Type == driver.Regular && driver.Marked(file.Data)
+	}
+	// Source names someone else's file where one has appeared beneath ours.
+	defined := marked(w.Status.Source) ||
+		w.Owned() && slices.ContainsFunc(w.Generated, func(file driver.File) bool { return marked(file.Path) }) ||
+		w.stored.Owned && slices.ContainsFunc(w.stored.Definition, marked)
 	switch {
 	case defined, w.stored.Owned && w.Status.Source == "":
 		w.Leaving = true

@@ -33,6 +33,10 @@ type Facts struct {
 	Disk    map[string]Seen[driver.File]
 	Content map[string]Seen[state.Content]
 
+	// Installing is set while a prerequisite of the request is unmet. What is
+	// missing until then may come with it.
+	Installing bool
+
 	// Lenient takes what the caller may not read to be unchanged, with a note.
 	Lenient bool
 }

@@ -111,7 +111,7 @@ func (p *planner) complete(file *File, old driver.File) driver.File {
 		if file.Owner != "" {
 			owner.UID = asked.Value.UID
 		}
-		if file.Group != "" {
+		if file.Group != "" || file.GroupOfDir {
 			owner.GID = asked.Value.GID
 		}
 	}
@@ -267,7 +267,7 @@ func (c *Change) claimWrites(w *Work) {
 			c.Writes = append(c.Writes, write)
 		}
 		write.Users = append(write.Users, w)
-		established := w.Status.Active || w.Status.Installed && write.Old.Type != driver.Absent
+		established := w.Status.Active || w.Status.Installed && !w.New && write.Old.Type != driver.Absent
 		write.Undo = write.Undo || established && !w.Leaving
 	}
 }

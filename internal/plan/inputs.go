@@ -52,6 +52,9 @@ func (p *planner) compareInputs(w *Work, open *state.Journal) {
 		}
 	}
 
+	if w.Set.HandsOff {
+		return
+	}
 	for key, input := range w.inputs {
 		if recorded, ok := w.before[key]; ok && !input.Matches(recorded) || input.Content == state.Changing {
 			w.changed = append(w.changed, key)

@@ -70,11 +70,12 @@ type Work struct {
 	// Record is what must be stored before the first step.
 	Record state.Service
 
-	stored  state.Service
-	final   state.Service           // the lists and flags once all is done
-	inputs  map[string]input        // what it should run with
-	before  map[string]state.Digest // what it runs with
-	changed []string                // where those two differ
+	expected bool // to be installed by another's prerequisite
+	stored   state.Service
+	final    state.Service           // the lists and flags once all is done
+	inputs   map[string]input        // what it should run with
+	before   map[string]state.Digest // what it runs with
+	changed  []string                // where those two differ
 }
 
 // Has reports whether step is planned.

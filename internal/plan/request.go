@@ -61,6 +61,9 @@ type Set struct {
 	// Force is Start, Restart or Reload when that is due whatever the state.
 	Force driver.Op
 
+	// HandsOff forbids the restart that a change would cause.
+	HandsOff bool
+
 	IfInstalled    bool
 	Unmask         bool
 	ReloadOnChange bool
@@ -92,6 +95,9 @@ type Unit struct {
 	// Pruned is set on an instance that its Spec no longer lists.
 	Pruned bool
 
+	// New is set once this run has installed the service's package.
+	New bool
+
 	// Held is why the unit may not be started just now, if there is a reason.
 	Held error
 }
@@ -106,6 +112,7 @@ type File struct {
 	Mode         fs.FileMode // zero keeps an existing file's
 	NewMode      fs.FileMode // for a file that does not exist
 	Owner, Group string
+	GroupOfDir   bool
 	Secret       bool // never shown, whatever its mode
 }
 

@@ -48,7 +48,7 @@ func (p *planner) planSteps(w *Work) {
 		w.Err = w.Held
 	}
 	// What is missing matters only when the service is about to need it.
-	if w.Err == nil && (w.Run != "" || w.Has(Write) && set.Goal == Running && !w.Leaving) && !w.Has(Install) {
+	if w.Err == nil && (w.Run != "" || w.Has(Write) && set.Goal == Running && !w.Leaving) && !p.Installing {
 		w.Err = p.Obstacle[w.Unit]
 	}
 }

@@ -23,6 +23,10 @@ type Host struct {
 	Clock  Clock
 	Prober Prober
 	Lookup Lookup
+
+	// Runner is for prerequisites, such as package managers. Where FS is set
+	// and Runner is not, no such command is run.
+	Runner Runner
 }
 
 // FileType is what lies at a path.
@@ -70,6 +74,9 @@ type FS interface {
 	// file. Missing parents get mode 0755. Absent removes a file or an empty
 	// directory.
 	Write(files []File) []error
+
+	// List gives the sorted names in a directory, and none where there is none.
+	List(dir string) ([]string, error)
 
 	// Resolve follows the links in a path, whose end need not exist. It refuses
 	// a link by which one user could steer a write to another's files.
