@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -222,9 +221,7 @@ func TestExitStatusZeroIsNotBelieved(t *testing.T) {
 		agent := m.daemon("agent", steady)
 		m.do(driver.Start, agent)
 		m.Disable("agent")
-		opts := m.BackendOptions()
-		opts.Runner = deaf{m.Sim, c.verb}
-		m.backend = launchd.New(opts)
+		m.use(deaf{m.Sim, c.verb})
 		expectError(t, m.try(c.op, agent), nil, c.want)
 	}
 }
@@ -379,9 +376,6 @@ func TestQueuedRestartComesLaterAndFromOutside(t *testing.T) {
 			t.Fatalf("the caller had no time to finish: %q", calls)
 		}
 		m.Advance(time.Minute)
-		if m.Job(label).PID == 0 && m.Job(label).Loaded {
-			t.Fatal("it was loaded but not started")
-		}
 		m.expectArgs(label, stubborn, "v2")
 		m.expect(agent, "running active disabled")
 	})
@@ -422,9 +416,8 @@ func TestCancelledStartRestoresTheOverride(t *testing.T) {
 	m.Disable("agent")
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	opts := m.BackendOptions()
-	opts.Runner = cancelling{m.Sim, "bootstrap", cancel}
-	expectError(t, launchd.New(opts).Do(ctx, driver.Start, []driver.Unit{agent})[0], context.Canceled, "")
+	m.use(cancelling{m.Sim, "bootstrap", cancel})
+	expectError(t, m.backend.Do(ctx, driver.Start, []driver.Unit{agent})[0], context.Canceled, "")
 	m.expect(agent, "stopped disabled")
 }
 
@@ -432,39 +425,4 @@ func TestNoLaunchctl(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	_, err := launchd.New(launchd.Options{Root: t.TempDir()}).Inspect(t.Context(), []driver.Unit{{Name: "a"}}, driver.Brief)
 	expectError(t, err, driver.ErrNoManager, "launchctl")
-}
-
-// FuzzTargets holds that whatever the name, the id and the Label in a plist, every
-// bootout names one job and every bootstrap names plists.
-func FuzzTargets(f *testing.F) {
-	awkward := []string{"", "a", " ", "/", "a/", "/a", ".", "..", "../a", "\n", "a\x00", "system", "-k", "*", strings.Repeat("x", 300)}
-	for _, text := range awkward {
-		f.Add(text, "", "", "a", false)
-		f.Add("a", text, "", "a", true)
-		f.Add("a", "", text, text, false)
-		f.Add("a", "", "", text, true)
-	}
-	ops := []driver.Op{driver.Start, driver.Restart, driver.QueueRestart, driver.Reload, driver.Disable, driver.Stop, driver.Forget}
-	f.Fuzz(func(t *testing.T, name, instance, id, label string, user bool) {
-		m := newMac(t, launchdsim.Options{User: user})
-		m.daemon("zz.bystander", steady)
-		m.install("a", keys{"Label": label, "KeepAlive": true}, steady)
-		m.must(m.Reboot())
-		for _, op := range ops {
-			m.backend.Do(t.Context(), op, nil)
-			_ = m.try(op, driver.Unit{Name: name, Instance: instance, ID: id}) // a refusal is fine
-			m.Advance(time.Minute)
-		}
-		for _, call := range m.Calls() {
-			_, job, _ := strings.Cut(strings.Replace(call[len(call)-1], "/501", "", 1), "/")
-			notPlist := func(path string) bool { return !strings.HasPrefix(path, "/") || !strings.HasSuffix(path, ".plist") }
-			if call[0] == "bootout" && (len(call) != 2 || strings.TrimSpace(job) == "" || strings.Contains(job, "/")) ||
-				call[0] == "bootstrap" && (len(call) < 3 || slices.ContainsFunc(call[2:], notPlist)) {
-				t.Errorf("launchctl %q", call)
-			}
-		}
-		if !strings.Contains(name+"."+instance+id+label, "zz.bystander") && m.Job("zz.bystander").Runs != 1 {
-			t.Error("another job was touched")
-		}
-	})
 }

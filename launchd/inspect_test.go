@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/svckit/svckit/launchd/launchdsim"
+	"github.com/svckit/svckit/svc"
 	"github.com/svckit/svckit/svc/driver"
 )
 
@@ -77,6 +78,40 @@ func TestJobThatOnceFailedIsRunningAndShowsItsAge(t *testing.T) {
 	if calls := m.Calls(); len(calls) != 1 {
 		t.Errorf("calls: %q", calls)
 	}
+}
+
+// reworded is a launchctl that shows what the simulator has no way to bring about.
+type reworded struct {
+	driver.Runner
+	from, to string
+}
+
+func (r reworded) Run(ctx context.Context, argv ...string) (driver.Output, error) {
+	out, err := r.Runner.Run(ctx, argv...)
+	out.Stdout = strings.ReplaceAll(out.Stdout, r.from, r.to)
+	return out, err
+}
+
+func TestOnDemandJobInACrashLoop(t *testing.T) {
+	m := newMac(t, launchdsim.Options{})
+	helper := m.install("helper", keys{"MachServices": keys{"helper": true}, "RunAtLoad": true}, crasher)
+	m.do(driver.Start, helper)
+	m.Advance(time.Second)
+	m.use(reworded{m.Sim, "state = not running", "state = spawn scheduled"}) // a client is waiting
+	m.expect(helper, "failed active")
+}
+
+func TestJobThatAnAppSubmitted(t *testing.T) {
+	m := newMac(t, launchdsim.Options{})
+	helper := m.daemon("helper", steady)
+	m.do(driver.Start, helper)
+	path := m.status(helper).Source
+	m.must(os.Remove(m.Path(path)))
+	if m.expect(helper, "running active").Installed {
+		t.Error("a job whose plist has gone is installed")
+	}
+	m.use(reworded{m.Sim, path, "(submitted by smd.321)"})
+	m.expectNoChange(svc.Spec{Name: "helper"})
 }
 
 func TestRunIDIsNotReusedAfterABoot(t *testing.T) {

@@ -89,6 +89,13 @@ func (m *mac) must(err error) {
 	}
 }
 
+// use puts a runner between the backend and the simulator.
+func (m *mac) use(runner driver.Runner) {
+	opts := m.BackendOptions()
+	opts.Runner = runner
+	m.backend = launchd.New(opts)
+}
+
 func (m *mac) program(path string, behavior launchdsim.Behavior) {
 	m.must(m.Program(path, func(launchdsim.Process) launchdsim.Behavior { return behavior }))
 }
