@@ -22,7 +22,8 @@ import (
 // string may be.
 type decoder struct {
 	Options
-	path []string // the keys that lead to the current node
+	path    []string // the keys that lead to the current node
+	keyLine int      // of the key that was last entered
 }
 
 // selfDecoder is a type with a notation of its own.
@@ -72,9 +73,6 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value) (err error) {
 		return target.decode(d, n)
 	case *time.Duration:
 		*target, err = d.duration(n)
-		return err
-	case *any:
-		*target, err = d.anything(n)
 		return err
 	case defaulter:
 		if n.Tag == nullTag {
@@ -192,7 +190,7 @@ func (d *decoder) each(n *yaml.Node, visit func(key, value *yaml.Node) error) er
 		return err
 	}
 	for _, p := range pairs {
-		d.path = append(d.path, p.key.Value)
+		d.path, d.keyLine = append(d.path, p.key.Value), p.key.Line
 		if err := visit(p.key, p.value); err != nil {
 			return err
 		}

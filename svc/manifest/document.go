@@ -14,22 +14,24 @@ type document struct {
 	Schema   string           `yaml:"$schema"`
 	Owner    string           `yaml:"owner"`
 	Services ordered[service] `yaml:"services"`
+	Salt     *saltSection     `yaml:"salt"`
 }
 
 func (d *document) validate() (key, problem string) {
-	if d.Services == nil {
+	if d.Services == nil && d.Salt == nil {
 		return "services", `the manifest has no services; it needs "services:" or "salt:"`
 	}
 	return "", ""
 }
 
 type service struct {
-	State       string             `yaml:"state" oneof:"running stopped masked absent keep"`
+	State       string             `yaml:"state" oneof:"running stopped masked absent keep ignore"`
 	Enabled     string             `yaml:"enabled" oneof:"true false keep"`
 	IfInstalled bool               `yaml:"if_installed"`
 	Unmask      bool               `yaml:"unmask"`
 	Names       perBackend[string] `yaml:"names"`
 	After       words              `yaml:"after"`
+	Package     []requiredPackage  `yaml:"package"`
 
 	definition
 	Definitions perBackend[definition] `yaml:"definitions"`
@@ -70,19 +72,19 @@ type native struct {
 
 // set holds the keys that make a service a template with instances.
 type set struct {
-	Instances     ids     `yaml:"instances"`
-	InstancesFrom *idFile `yaml:"instances_from"`
-	Prune         string  `yaml:"prune" oneof:"true false all"`
-	Batch         batch   `yaml:"batch"`
+	Instances     ids               `yaml:"instances"`
+	InstancesFrom located[hostPath] `yaml:"instances_from"`
+	Prune         string            `yaml:"prune" oneof:"true false all"`
+	Batch         batch             `yaml:"batch"`
 }
 
 func (s *set) prunes() bool { return s.Prune == "true" || s.Prune == "all" }
 
 func (s *set) validate() (key, problem string) {
 	switch {
-	case s.Instances != nil && s.InstancesFrom != nil:
+	case s.Instances != nil && s.InstancesFrom.value != nil:
 		return "instances_from", "give instances or instances_from, not both"
-	case s.prunes() && s.Instances == nil && s.InstancesFrom == nil:
+	case s.prunes() && s.Instances == nil && s.InstancesFrom.value == nil:
 		return "prune", "prune needs instances or instances_from; " + removeAllAdvice
 	}
 	return "", ""
@@ -113,11 +115,12 @@ func (f *files) decode(d *decoder, n *yaml.Node) (err error) {
 }
 
 type file struct {
-	Content *string  `yaml:"content"`
-	Source  hostPath `yaml:"source"`
-	Mode    mode     `yaml:"mode"`
-	Owner   string   `yaml:"owner"`
-	Group   string   `yaml:"group"`
+	Content  *string  `yaml:"content"`
+	Source   hostPath `yaml:"source"`
+	Mode     mode     `yaml:"mode"`
+	Owner    string   `yaml:"owner"`
+	Group    string   `yaml:"group"`
+	Instance string   `yaml:"instance"`
 }
 
 // validate keeps an entry that only sets a mode from emptying the file.

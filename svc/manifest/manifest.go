@@ -27,7 +27,7 @@ const MaxSize = 16 << 20
 
 // Manifest is a manifest that has been read.
 type Manifest struct {
-	// Specs are the services, in the order of the file.
+	// Specs are the services, in the order of the file, and then Salt's.
 	Specs []svc.Spec
 
 	options Options

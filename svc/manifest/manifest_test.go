@@ -18,6 +18,7 @@ import (
 	"github.com/svckit/svckit/svc"
 	"github.com/svckit/svckit/svc/driver"
 	"github.com/svckit/svckit/svc/manifest"
+	"github.com/svckit/svckit/svc/packages"
 )
 
 func read(text string) (*manifest.Manifest, error) {
@@ -66,7 +67,7 @@ func TestEveryKey(t *testing.T) {
 	}
 	dir, _ := filepath.Abs("testdata")
 	equal(t, m.Specs, []svc.Spec{
-		{Name: "nginx", Owner: "ops"},
+		{Name: "nginx", Owner: "ops", Requires: []svc.Prerequisite{packages.Package{Name: "nginx"}}},
 		{Name: "com.example.agent", Owner: "ops", IfInstalled: true},
 		{Name: "telnetd", Owner: "ops", State: svc.Stopped, Enabled: svc.AsIs},
 		{
@@ -95,9 +96,13 @@ func TestEveryKey(t *testing.T) {
 			Names:       map[string]string{"launchd": "com.example.worker"},
 			Instances:   []string{"a", "007", "1.10", "no"}, Prune: svc.PruneOwned, Batch: svc.Batch{Percent: 25},
 			After: []string{"nginx"},
+			Requires: []svc.Prerequisite{
+				packages.Package{Name: "worker", Ensure: "1.10", Names: map[string]string{"brew": "queue-worker"}},
+				packages.Package{Name: "jq", Ensure: packages.Latest},
+			},
 			Files: []svc.File{
 				{Path: "/etc/worker.conf", Content: "threads = 4\n", Mode: 0o640},
-				{Path: filepath.Join(dir, "copy.conf"), Source: filepath.Join(dir, "conf/original.conf"), Owner: "worker", Group: "staff"},
+				{Path: filepath.Join(dir, "copy.conf"), Source: filepath.Join(dir, "conf/original.conf"), Owner: "worker", Group: "staff", Instance: "007"},
 			},
 			RestartOn: []string{"/etc/ssl/worker.pem"}, ReloadOnChange: true,
 			Check:  []string{"worker", "--check-config"},
@@ -108,7 +113,7 @@ func TestEveryKey(t *testing.T) {
 
 	// A field that is added to Spec or Definition needs a key, and a use above.
 	for _, field := range reflect.VisibleFields(reflect.TypeFor[svc.Spec]()) {
-		if field.Name != "Requires" && !slices.ContainsFunc(m.Specs, func(s svc.Spec) bool { return !reflect.ValueOf(s).FieldByIndex(field.Index).IsZero() }) {
+		if !slices.ContainsFunc(m.Specs, func(s svc.Spec) bool { return !reflect.ValueOf(s).FieldByIndex(field.Index).IsZero() }) {
 			t.Errorf("no key sets Spec.%s", field.Name)
 		}
 	}
@@ -201,7 +206,7 @@ func TestRefusedServices(t *testing.T) {
 		"env: [A=b]":                             `expected a map of "key: value", found a list`,
 		`user: ""`:                               `:3: services.w.user: is empty`,
 		"user: !vault abc":                       `:3: the tag "!vault" is not supported`,
-		"state:":                                 `:3: services.w.state: expected running, stopped, masked, absent or keep, found no value`,
+		"state:":                                 `:3: services.w.state: expected running, stopped, masked, absent, keep or ignore, found no value`,
 		"state: runnimg":                         `did you mean "running"?`,
 		"unmask: maybe":                          `expected true or false, found "maybe"`,
 		"settle: 2":                              `expected a duration with its unit`,
@@ -216,6 +221,8 @@ func TestRefusedServices(t *testing.T) {
 		"exec: [/bin/w, --id={instance}]":        `:3: not valid YAML: did not find expected ',' or ']'; put text that holds {instance} in quotes`,
 		"exec: [/bin/w, “a”]":                    `has a typographic quote`,
 		"exec: [/bin/w, ~]":                      `found null; write "~" in quotes`,
+		"package: {ensure: latest}":              `:3: services.w.package: `,
+		"package: {name: a, ensrue: latest}":     `did you mean "ensure"?`,
 		"dir: ~/w":                               `"~/w" is not expanded`,
 		"instances:":                             `:3: services.w.instances: expected a list, found no value`,
 		"instances:\n- a\n-\n- b":                `:5: services.w.instances: expected text, found no value`,

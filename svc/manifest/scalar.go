@@ -69,32 +69,3 @@ func (d *decoder) duration(n *yaml.Node) (time.Duration, error) {
 	}
 	return duration, nil
 }
-
-// anything decodes settings that belong to another program.
-func (d *decoder) anything(n *yaml.Node) (any, error) {
-	switch {
-	case n.Kind == yaml.MappingNode:
-		return decodeAs[map[string]any](d, n)
-	case n.Kind == yaml.SequenceNode:
-		return decodeAs[[]any](d, n)
-	case n.Tag == nullTag && n.Value == "":
-		return nil, d.mismatch(n, "a value, or the word null")
-	case n.Tag == nullTag:
-		return nil, nil
-	case n.Tag == stringTag && n.Style != 0:
-		return n.Value, nil
-	}
-	// Salt reads YAML 1.1, where a bare "no" is false. As text it would be true.
-	if word := canonical(n.Value); word == "true" || word == "false" {
-		return word == "true", nil
-	}
-	// A number counts as one only if no digit is lost, which keeps 007 and 1.10.
-	if number, err := strconv.Atoi(n.Value); err == nil && strconv.Itoa(number) == n.Value {
-		return number, nil
-	}
-	number, err := strconv.ParseFloat(n.Value, 64)
-	if err == nil && n.Tag == floatTag && strconv.FormatFloat(number, 'f', -1, 64) == strings.TrimSuffix(n.Value, ".0") {
-		return number, nil
-	}
-	return n.Value, nil
-}

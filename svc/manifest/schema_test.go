@@ -33,7 +33,8 @@ type schemaWriter struct {
 func heading(t reflect.Type) string {
 	return map[string]string{
 		"document": "Top level", "service": "Service", "definition": "Definition", "set": "Set",
-		"file": "File", "probe": "Probe", "native": "Native settings",
+		"file": "File", "probe": "Probe", "native": "Native settings", "packageKeys": "Package",
+		"saltSection": "Salt", "saltMaster": "Salt master", "saltMinion": "Salt minion", "saltProxies": "Salt proxies",
 	}[t.Name()]
 }
 
@@ -69,9 +70,11 @@ func (w *schemaWriter) schema(t reflect.Type) object {
 		return object{"type": []string{"string", "integer"}, "pattern": `^(0o?)?[0-7]{1,4}$`}
 	case reflect.TypeFor[batch]():
 		return object{"type": []string{"string", "integer"}, "minimum": 1, "pattern": `^([1-9][0-9]*|([1-9][0-9]?|100)%)$`}
-	case reflect.TypeFor[idFile]():
-		return w.schema(reflect.TypeFor[string]())
-	case reflect.TypeFor[command](), reflect.TypeFor[words](), reflect.TypeFor[ids]():
+	case reflect.TypeFor[saltConfig]():
+		return object{"type": "object"}
+	case reflect.TypeFor[requiredPackage]():
+		return object{"anyOf": []object{{"type": "string"}, w.schema(reflect.TypeFor[packageKeys]())}}
+	case reflect.TypeFor[command](), reflect.TypeFor[words](), reflect.TypeFor[ids](), reflect.TypeFor[masters]():
 		return object{"type": []string{"array", "string", "number"}, "pattern": `^\S+$`, "items": w.schema(t.Elem())}
 	case reflect.TypeFor[ordered[service]]():
 		return mapOf(w.schema(reflect.TypeFor[service]()))
@@ -86,6 +89,10 @@ func (w *schemaWriter) schema(t reflect.Type) object {
 	case reflect.Pointer:
 		return w.schema(t.Elem())
 	case reflect.Struct:
+		if strings.HasPrefix(t.Name(), "located[") {
+			value, _ := t.FieldByName("value")
+			return w.schema(value.Type)
+		}
 		if w.defs[t.Name()] == nil {
 			w.defs[t.Name()] = w.structure(t)
 		}
@@ -100,8 +107,6 @@ func (w *schemaWriter) schema(t reflect.Type) object {
 		return object{"type": "boolean"}
 	case reflect.Int, reflect.Int64:
 		return object{"type": "integer"}
-	case reflect.Interface:
-		return object{}
 	}
 	w.t.Fatalf("a manifest cannot hold a %s", t)
 	return nil

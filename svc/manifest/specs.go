@@ -6,6 +6,7 @@ import (
 	"io/fs"
 
 	"github.com/svckit/svckit/svc"
+	"github.com/svckit/svckit/svc/packages"
 )
 
 const defaultOwner = "default"
@@ -30,17 +31,20 @@ func build(doc *document, source []byte, options Options) (*Manifest, error) {
 			return nil, err
 		}
 	}
+	if doc.Salt != nil {
+		if err := b.addSalt(doc.Salt); err != nil {
+			return nil, err
+		}
+	}
 	return b.Manifest, nil
 }
 
-func (b *builder) add(line int, specs ...svc.Spec) error {
-	for _, spec := range specs {
-		if b.services += max(1, len(spec.Instances)); b.services > svc.MaxServices {
-			return errorAt(b.options.Name, line, "more than the limit of %d services and instances", svc.MaxServices)
-		}
-		spec.Owner = cmp.Or(b.doc.Owner, defaultOwner)
-		b.Specs, b.lines[spec.Name] = append(b.Specs, spec), line
+func (b *builder) add(line int, spec svc.Spec) error {
+	if b.services += max(1, len(spec.Instances)); b.services > svc.MaxServices {
+		return errorAt(b.options.Name, line, "more than the limit of %d services and instances", svc.MaxServices)
 	}
+	spec.Owner = cmp.Or(b.doc.Owner, defaultOwner)
+	b.Specs, b.lines[spec.Name] = append(b.Specs, spec), line
 	return nil
 }
 
@@ -69,6 +73,9 @@ func (b *builder) spec(name string, s *service) (svc.Spec, error) {
 	for backend, definition := range s.Definitions {
 		spec.Definitions[backend] = definition.convert()
 	}
+	for _, required := range s.Package {
+		spec.Requires = append(spec.Requires, packages.Package(required))
+	}
 	for _, entry := range s.Files {
 		spec.Files = append(spec.Files, entry.value.convert(entry.key))
 	}
@@ -79,10 +86,10 @@ func (b *builder) spec(name string, s *service) (svc.Spec, error) {
 }
 
 func (b *builder) instances(s set) ([]string, error) {
-	if s.InstancesFrom == nil {
+	if s.InstancesFrom.value == nil {
 		return s.Instances, nil
 	}
-	path, line := string(s.InstancesFrom.path), s.InstancesFrom.line
+	path, line := string(*s.InstancesFrom.value), s.InstancesFrom.line
 	text, err := readFile(path)
 	if fault, ok := errors.AsType[*Error](err); ok && fault.Line == 0 {
 		return nil, errorAt(b.options.Name, line, "instances_from: %w", err)
@@ -125,7 +132,7 @@ func (p *probe) convert() *svc.Probe {
 func (f *file) convert(path string) svc.File {
 	return svc.File{
 		Path: path, Content: orZero(f.Content), Source: string(f.Source),
-		Mode: fs.FileMode(f.Mode), Owner: f.Owner, Group: f.Group,
+		Mode: fs.FileMode(f.Mode), Owner: f.Owner, Group: f.Group, Instance: f.Instance,
 	}
 }
 

@@ -29,6 +29,18 @@ type entry[T any] struct {
 	value *T
 }
 
+// located is a value and its line. The value is nil where the key is missing.
+type located[T any] struct {
+	line  int
+	value *T
+}
+
+func (l *located[T]) decode(d *decoder, n *yaml.Node) (err error) {
+	l.line = d.keyLine
+	l.value, err = decodeAs[*T](d, n)
+	return err
+}
+
 func (o *ordered[T]) decode(d *decoder, n *yaml.Node) error {
 	*o = ordered[T]{}
 	return d.each(n, func(key, value *yaml.Node) error {
@@ -144,17 +156,6 @@ func (d *decoder) absolute(n *yaml.Node, name string) (string, error) {
 		return "", d.errorf(n, "%q is relative, and this manifest has no folder; write the full path", name)
 	}
 	return filepath.Join(d.Dir, name), nil
-}
-
-// idFile is the path of an id list, and the line that names it.
-type idFile struct {
-	path hostPath
-	line int
-}
-
-func (f *idFile) decode(d *decoder, n *yaml.Node) error {
-	f.line = n.Line
-	return f.path.decode(d, n)
 }
 
 // mode is a file's permissions, in octal as for chmod.

@@ -1,6 +1,7 @@
 owner: ops
 services:
   nginx:
+    package: nginx
   com.example.agent:
     if_installed: true
   telnetd:
@@ -29,9 +30,12 @@ services:
     prune: true
     batch: 25%
     after: [nginx]
+    package:
+      - {name: worker, ensure: 1.10, names: {brew: queue-worker}}
+      - {name: jq, ensure: latest}
     files:
       /etc/worker.conf: {content: "threads = 4\n", mode: "0640"}
-      copy.conf: {source: conf/original.conf, owner: worker, group: staff}
+      copy.conf: {source: conf/original.conf, owner: worker, group: staff, instance: 007}
     restart_on: [/etc/ssl/worker.pem]
     on_change: reload
     check: [worker, --check-config]
