@@ -276,8 +276,8 @@ func (r *request) findSelf(ctx context.Context, loaded []*observed) error {
 	}
 	const caller = uint32(0)
 	body, err := r.manager.call(ctx, "GetUnitByPID", caller)
-	if isBusError(err, busName+".NoUnitForPID", errNoSuchUnit) {
-		return nil
+	if isRefusal(err) {
+		return nil // the caller is in none of this manager's units
 	}
 	var object dbus.ObjectPath
 	if err = cmp.Or(err, dbus.Store(body, &object)); err != nil {

@@ -225,14 +225,15 @@ func (t *tree) enablement(unit installed, install settings, seen ...string) enab
 	r := t.rulesOf(unit.id, install)
 	c := t.compare(unit, r)
 	_, everyUser := c.fixedBy(global)
+	_, byGenerator := c.fixedBy(generated)
 	e := enablement{unsure: r.unsure || unit.opaque}
 	switch hasRules := len(r.wants)+len(r.aliases) > 0; {
 	case unit.role == generated:
 		return enablement{static: true, enabled: len(c.fixed)+len(c.present) > 0}
 	case everyUser:
 		e.enabled = true
-	case hasRules && len(c.present) == 0 && len(c.fixed) > 0 && parseName(unit.id).templated:
-		e.enabled, e.static = true, true
+	case hasRules && len(c.present) == 0 && (byGenerator || len(c.fixed) > 0 && parseName(unit.id).templated):
+		e.enabled, e.static = true, true // as systemctl sees it, and no link of ours could undo it
 	case hasRules:
 		e.enabled = c.kept > 0 && len(c.missing)+len(c.stray) == 0
 		e.partly = !e.enabled && len(c.present) > 0

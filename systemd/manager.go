@@ -71,7 +71,7 @@ func (m *manager) invoke(ctx context.Context, object dbus.ObjectPath, method str
 			return nil, driver.Errorf(driver.ErrNoManager, "systemd did not answer within %v", m.patience)
 		case isBusError(err, dbusError+"AccessDenied", dbusError+"InteractiveAuthorizationRequired"):
 			return nil, driver.Errorf(driver.ErrPermission, "systemd refused: %s; run as root", sentence(err))
-		case !isTransient(err):
+		case isRefusal(err):
 			return nil, err
 		case m.hopeless(err, outage):
 			return nil, m.unreachable(err)
@@ -81,10 +81,10 @@ func (m *manager) invoke(ctx context.Context, object dbus.ObjectPath, method str
 	}
 }
 
-// isTransient tells trouble on the way from an answer of the manager's.
-func isTransient(err error) bool {
+// isRefusal tells an error of the manager's from trouble on the way to it.
+func isRefusal(err error) bool {
 	_, answered := errors.AsType[dbus.Error](err)
-	return !answered || isBusError(err, dbusError+"NoReply", dbusError+"Disconnected",
+	return answered && !isBusError(err, dbusError+"NoReply", dbusError+"Disconnected",
 		dbusError+"ServiceUnknown", dbusError+"NameHasNoOwner", dbusError+"LimitsExceeded")
 }
 
@@ -109,7 +109,7 @@ func (m *manager) reload(ctx context.Context) error {
 // finds no usable file.
 func (m *manager) fileState(ctx context.Context, id string) (state string, err error) {
 	body, err := m.call(ctx, "GetUnitFileState", id)
-	if _, answered := errors.AsType[dbus.Error](err); answered && !errors.Is(err, driver.ErrNoManager) {
+	if isRefusal(err) {
 		return "", nil
 	} else if err != nil {
 		return "", err

@@ -208,7 +208,10 @@ func (q *quoter) override(s settings, native driver.SystemdSettings, id string) 
 			if key == "" || !madeOf(key, "-_") {
 				q.refuse("native setting %q is not the name of a systemd setting", key)
 			}
-			s = slices.DeleteFunc(s, func(line setting) bool { return line.section == section && line.key == key })
+			// These two merge by variable, so env and env_file are not lost.
+			if key != "Environment" && key != "EnvironmentFile" {
+				s = slices.DeleteFunc(s, func(line setting) bool { return line.section == section && line.key == key })
+			}
 			for _, value := range native[section][key] {
 				s = append(s, setting{section, key, q.native(key, value)})
 			}

@@ -135,13 +135,13 @@ func (t *tree) read(name string) (file *unitFile, mask bool) {
 	if name == devNull {
 		return nil, true
 	}
-	real := t.real(name)
+	onDisk := t.real(name)
 	// Only a regular file is opened: reading a pipe might never end.
-	info, err := os.Stat(real)
+	info, err := os.Stat(onDisk)
 	if isMissing(err) || err == nil && (info.Size() == 0 || !info.Mode().IsRegular()) {
 		return nil, err == nil && !info.IsDir()
 	}
-	data, err := os.ReadFile(real)
+	data, err := os.ReadFile(onDisk)
 	return &unitFile{path: name, marked: driver.Marked(data), unreadable: err != nil, settings: parseUnitFile(string(data))}, false
 }
 

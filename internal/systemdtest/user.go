@@ -16,7 +16,9 @@ const (
 )
 
 const lingerScript = host.Path + `
-useradd --create-home --uid ` + UID + ` ` + User + `
+useradd --create-home --groups systemd-journal --uid ` + UID + ` ` + User + `
+chgrp -R systemd-journal /run/log/journal
+chmod -R g+rX /run/log/journal
 loginctl enable-linger ` + User + `
 systemctl start user@` + UID + `.service`
 
