@@ -159,7 +159,7 @@ func (w *wave) finalRecord(job *Job) state.Service {
 	if job.rollout.rolledBack && !job.Leaving {
 		return job.record
 	}
-	if !job.Passive && !job.verified && (!job.Latest.Active || !job.Changing()) {
+	if !job.Passive && (!job.Latest.Active || !job.Changing()) {
 		job.record, job.Stale = job.Fresh(w.facts, job.record), false
 	}
 	if job.Err != nil && job.Leaving || job.Has(plan.Write) && !job.did(plan.Write) || job.Undoing && !job.live() {

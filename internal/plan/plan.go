@@ -170,6 +170,14 @@ func (p *planner) journal(open *state.Journal, writes []*FileWrite, admitted []*
 			journal.Earlier = append(journal.Earlier, write.Old)
 		}
 	}
+	// A rollback must not bring back the files of an instance that has gone.
+	gone := map[string]bool{}
+	for _, w := range admitted {
+		for _, path := range w.Released {
+			gone[path] = gone[path] || w.Leaving
+		}
+	}
+	journal.Earlier = slices.DeleteFunc(journal.Earlier, func(file driver.File) bool { return gone[file.Path] })
 	for _, w := range admitted {
 		_, kept := open.Kept(w.ID, w.Status)
 		if kept || w.Status.Active && !w.Leaving && (open == nil || len(open.Earlier) == 0) {
