@@ -68,11 +68,10 @@ func (b *Backend) control(ctx context.Context, op driver.Op, units []driver.Unit
 
 func (b *Backend) perform(ctx context.Context, op driver.Op, j job) error {
 	running := len(j.own) > 0
-	direct := j.direct && !j.ask
 	switch {
 	case op == driver.Stop:
 		return b.stop(ctx, j)
-	case op == driver.Reload && direct:
+	case op == driver.Reload && j.byPID:
 		return b.signal(ctx, j.recorded("rc_reload_signal", "HUP"), j.own)
 	case op == driver.Reload:
 		return b.rcctl(ctx, "reload", j)
@@ -88,7 +87,7 @@ func (b *Backend) perform(ctx context.Context, op driver.Op, j job) error {
 		return nil // start ignores the run file, and might not know it with new flags
 	case op == driver.Start, !running && !j.ask:
 		return b.launch(ctx, "start", j)
-	case direct || j.crowded:
+	case j.byPID || j.crowded:
 		if err := b.stop(ctx, j); err != nil {
 			return err
 		}
@@ -155,9 +154,9 @@ func (b *Backend) rcctl(ctx context.Context, verb string, j job) error {
 		complaint = hint
 	}
 	if starts {
-		return driver.Errorf(driver.ErrNotRunning, "rcctl could not %s it; %s", verb, complaint)
+		return driver.Errorf(driver.ErrNotRunning, "rcctl %s failed: %s", verb, complaint)
 	}
-	return fmt.Errorf("rcctl could not %s it; %s", verb, complaint)
+	return fmt.Errorf("rcctl %s failed: %s", verb, complaint)
 }
 
 // queued leaves a shell behind that outlives the caller. The runner gives it a
@@ -179,7 +178,7 @@ func (b *Backend) succeed(ctx context.Context, argv ...string) error {
 func (b *Backend) stop(ctx context.Context, j job) error {
 	var err error
 	switch {
-	case j.ask, len(j.own) > 0 && !j.direct:
+	case j.ask, len(j.own) > 0 && !j.byPID:
 		err = b.rcctl(ctx, "stop", j)
 	case len(j.own) > 0:
 		err = b.terminate(ctx, j)
@@ -193,11 +192,10 @@ func (b *Backend) stop(ctx context.Context, j job) error {
 
 // terminate does what `rcctl stop` does, but by pid.
 func (b *Backend) terminate(ctx context.Context, j job) error {
-	const pause = 500 * time.Millisecond
 	seconds, _ := strconv.Atoi(j.recorded("daemon_timeout", "30"))
 	deadline := b.host.Clock.Now().Add(time.Duration(seconds) * time.Second)
 	left, signal := j.own, j.recorded("rc_stop_signal", "TERM")
-	for len(left) > 0 {
+	for pause := 50 * time.Millisecond; len(left) > 0; pause = min(2*pause, time.Second) {
 		if signal != "" {
 			if err := b.signal(ctx, signal, left); err != nil {
 				return err

@@ -58,7 +58,8 @@ func (t *tree) renderInstance(unit driver.Unit, name string, values map[string]s
 	}
 	shape, shapeErr := shapeOf(script, name)
 	_, checksItself := script.Functions["rc_check"]
-	if linkable && (linked || checksItself || len(args) == 0 || shapeErr == nil && shape.exact) {
+	_, stopsItself := script.Functions["rc_stop"]
+	if linkable && (linked || checksItself && stopsItself || len(args) == 0 || shapeErr == nil && shape.exact) {
 		d, err := in.link(flags)
 		if shapeErr == nil && shape.exact && !checksItself {
 			vars := script.Eval(name, in.merged())

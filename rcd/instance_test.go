@@ -3,6 +3,7 @@
 package rcd_test
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/svckit/svckit/rcd"
 	"github.com/svckit/svckit/rcd/internal/ksh"
 	"github.com/svckit/svckit/rcd/internal/pexp"
 	"github.com/svckit/svckit/rcd/rcdsim"
@@ -216,8 +218,37 @@ func TestThreeHundredInstances(t *testing.T) {
 
 	_, err := h.m.Remove(t.Context(), spec)
 	must(t, err)
+	t.Logf("removal: %d processes, %d rewrites", h.Spawned()-cold-warm, h.Rewrites()-rewrites)
 	h.runs()
 	equal(t, h.tree(), before)
+}
+
+func TestLongListIsStoppedWithoutRcctl(t *testing.T) {
+	h := newHost(t)
+	h.install("plain", "/usr/local/bin/plain")
+	h.install("hooked", "/usr/local/bin/hooked", "rc_post() { true; }")
+	h.write(localPath, "pkg_scripts="+strings.Repeat("other ", 200)+"\n")
+	h.rcctl("start plain hooked")
+	runner := &recorder{Runner: h}
+	backend := rcd.New(rcd.Options{Root: h.Path("/"), Runner: runner, Clock: h})
+
+	must(t, backend.Do(t.Context(), driver.Stop, []driver.Unit{{Name: "plain"}})[0])
+	must(t, backend.Do(t.Context(), driver.Stop, []driver.Unit{{Name: "hooked"}})[0])
+	h.runs()
+	equal(t, runner.rcctl, []string{"stop hooked"})
+	equal(t, h.status("plain").State, svc.Stopped)
+}
+
+type recorder struct {
+	driver.Runner
+	rcctl []string
+}
+
+func (r *recorder) Run(ctx context.Context, argv ...string) (driver.Output, error) {
+	if argv[0] == "/usr/sbin/rcctl" {
+		r.rcctl = append(r.rcctl, strings.Join(argv[1:], " "))
+	}
+	return r.Runner.Run(ctx, argv...)
 }
 
 func randomIDs(count int) []string {

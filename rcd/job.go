@@ -23,6 +23,9 @@ type job struct {
 	// rcctl would take it to be running.
 	crowded bool
 
+	// byPID is set when svckit sends the signals, and not rcctl.
+	byPID bool
+
 	err error
 }
 
@@ -38,7 +41,10 @@ func (c *census) plan(op driver.Op, unit driver.Unit, name string) job {
 	}
 	j := job{sighting: c.sight(name), name: name, force: c.barred(name)}
 	j.borrow = j.force && c.local.parked(name) != ""
+	j.byPID = !j.ask && (j.direct || len(c.values["pkg_scripts"]) > longList && c.onlySignals(op, name))
 	switch {
+	case op != driver.Start && op != driver.Reload && len(j.own) > 0 && c.entry(name).script != nil && c.vars(name).Get("rc_stop") == "NO":
+		j.err = unsupported("%s cannot be stopped", scriptPath(name))
 	case op == driver.Reload:
 		j.err = c.reloadable(unit, j)
 	case op != driver.Stop && !j.ask && (op != driver.Start || len(j.own) == 0):
@@ -49,6 +55,24 @@ func (c *census) plan(op driver.Op, unit driver.Unit, name string) job {
 		j.err = unsupported("rcctl alone would not restart it as it is set up; restart it from outside the service")
 	}
 	return j
+}
+
+// longList is the length of pkg_scripts from which rcctl is worth avoiding. It and
+// the script each parse that line, which takes seconds with 300 names in it.
+const longList = 1024
+
+// onlySignals reports whether a script has no code of its own to run for op,
+// so that rc.subr would do no more than send signals.
+func (c *census) onlySignals(op driver.Op, name string) bool {
+	if _, known := c.vars(name).Lookup("rc_stop"); !known {
+		return false
+	}
+	for function := range c.entry(name).script.Functions {
+		if function != "rc_start" && function != "rc_pre" && (function != "rc_configtest" || op != driver.Stop) {
+			return false
+		}
+	}
+	return true
 }
 
 func (c *census) reloadable(unit driver.Unit, j job) error {

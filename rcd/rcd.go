@@ -8,6 +8,7 @@
 package rcd
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -47,17 +48,18 @@ var _ interface {
 
 // New gives a Backend. It touches nothing.
 func New(opts Options) *Backend {
-	b := &Backend{root: opts.Root, files: opts.FS, runner: opts.Runner}
-	if b.files == nil {
-		b.files = host.FS{Root: opts.Root}
-	}
+	local := host.Local(opts.Root)
+	b := &Backend{root: opts.Root, files: cmp.Or(opts.FS, local.FS), runner: opts.Runner}
 	if b.runner == nil {
 		b.runner = host.Runner{}
 	}
-	if opts.Lookup == nil {
-		opts.Lookup = host.Lookup{Root: opts.Root}
+	b.host = driver.Host{
+		FS:     settingsFS{b.files, b},
+		Clock:  cmp.Or(opts.Clock, local.Clock),
+		Lookup: cmp.Or(opts.Lookup, local.Lookup),
+		Prober: cmp.Or(opts.Prober, local.Prober),
+		Runner: local.Runner,
 	}
-	b.host = host.Complete(driver.Host{FS: settingsFS{b.files, b}, Clock: opts.Clock, Lookup: opts.Lookup, Prober: opts.Prober})
 	return b
 }
 

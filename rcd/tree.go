@@ -2,11 +2,10 @@ package rcd
 
 import (
 	"cmp"
-	"errors"
-	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/svckit/svckit/rcd/internal/ksh"
@@ -89,17 +88,9 @@ func (t *tree) shared(path string) driver.File {
 
 // list gives the legal names in a directory.
 func (t *tree) list(dir string) []string {
-	entries, err := os.ReadDir(t.real(dir))
-	if !errors.Is(err, fs.ErrNotExist) {
-		t.err = cmp.Or(t.err, err)
-	}
-	var names []string
-	for _, entry := range entries {
-		if rcconf.Legal(entry.Name()) {
-			names = append(names, entry.Name())
-		}
-	}
-	return names
+	names, err := t.files.List(dir)
+	t.err = cmp.Or(t.err, err)
+	return slices.DeleteFunc(names, func(name string) bool { return !rcconf.Legal(name) })
 }
 
 func scriptPath(name string) string { return rcconf.ScriptDir + "/" + name }

@@ -28,7 +28,7 @@ var (
 	declares = regexp.MustCompile(`^(?:function\s+(\w+)|(\w+)\s*\(\))\s*\{`)
 	closes   = regexp.MustCompile(`^[^\n]*[;\s]\}[ \t]*(\n|$)|\n\}`)
 	calls    = regexp.MustCompile(`^rc_cmd\b`)
-	meddles  = regexp.MustCompile(`pexp|daemon|rc_check|(^|\s)(\.|eval)\s`)
+	meddles  = regexp.MustCompile(`pexp|daemon|rc_|(^|\s)(\.|eval)\s`)
 )
 
 // Parse reads a script. What it cannot follow shows as unknown variables.
