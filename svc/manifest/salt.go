@@ -30,7 +30,7 @@ type saltMaster struct {
 	PackageEnsure       ensure         `yaml:"package_ensure"`
 	ManageService       *bool          `yaml:"manage_service"`
 	ManageDockerService *bool          `yaml:"manage_docker_service"`
-	ServiceEnsure       svc.State      `yaml:"service_ensure" oneof:"running stopped"`
+	ServiceEnsure       string         `yaml:"service_ensure" oneof:"running stopped true false"`
 	ServiceEnable       string         `yaml:"service_enable" oneof:"true false keep"`
 	ManageConfig        *bool          `yaml:"manage_config"`
 	Config              saltConfig     `yaml:"config"`
@@ -153,10 +153,11 @@ func (b *builder) addSalt(s *saltSection) error {
 
 func (m *saltMaster) management() salt.Management {
 	off := func(setting *bool) bool { return setting != nil && !*setting }
+	states := map[string]svc.State{"running": svc.Running, "true": svc.Running, "stopped": svc.Stopped, "false": svc.Stopped}
 	return salt.Management{
 		SkipPackage: off(m.ManagePackage), PackageEnsure: string(m.PackageEnsure),
 		SkipService: off(m.ManageService), SkipServiceInContainer: off(m.ManageDockerService),
-		State: m.ServiceEnsure, Enabled: toggle(m.ServiceEnable),
+		State: states[m.ServiceEnsure], Enabled: toggle(m.ServiceEnable),
 		SkipConfig: off(m.ManageConfig), Settle: m.Settle,
 	}
 }

@@ -58,6 +58,11 @@ salt:
 	equal(t, got, want)
 }
 
+func TestSaltTakesPuppetsWords(t *testing.T) {
+	equal(t, mustRead(t, "salt: {minion: {service_ensure: false, package_ensure: present}}"),
+		mustRead(t, "salt: {minion: {service_ensure: stopped, package_ensure: installed}}"))
+}
+
 func TestSaltConfigKeepsItsQuoting(t *testing.T) {
 	settings := func(text string) string {
 		_, body, _ := strings.Cut(mustRead(t, text)[0].Files[0].Content, "\n")

@@ -169,7 +169,7 @@ func (e *expansion) expand(n *yaml.Node, depth int) error {
 	case n.Style == 0 && pasted(n.Value):
 		return errorAt(e.file, n.Line, "%+.60q has a typographic quote or an invisible character at its edge; "+
 			"retype it, or put it in straight quotes if it is meant", n.Value)
-	case n.Style == 0 && strings.HasPrefix(n.Value, "// "):
+	case depth <= 1 && n.Style == 0 && strings.HasPrefix(n.Value, "//"):
 		return errorAt(e.file, n.Line, `"//" begins no comment here; use "#"`)
 	}
 	for _, child := range n.Content {
