@@ -39,8 +39,7 @@ func (o outcome) failed() bool { return o.err != nil || o.Failed() }
 
 // perform runs op. It gives an error when there is no report to show.
 func (a *app) perform(req request, op operation) (outcome, error) {
-	ctx, stop := interruptible()
-	defer stop()
+	ctx := interruptible()
 	progress := newProgressLine(a.stderr, !a.json)
 	defer progress.clear()
 
@@ -157,8 +156,7 @@ func (a *app) watch(req request) error {
 	if isTerminal(a.stderr) {
 		hangup = append(hangup, syscall.SIGHUP) // do not outlive the terminal
 	}
-	ctx, stop := interruptible(hangup...)
-	defer stop()
+	ctx := interruptible(hangup...)
 
 	var handler slog.Handler = slog.NewTextHandler(a.stderr, nil)
 	if a.json {

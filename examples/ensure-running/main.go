@@ -75,9 +75,9 @@ func usagef(format string, args ...any) error {
 }
 
 // interruptible gives a context that ends on Ctrl-C, SIGTERM or one of also.
-// From here on a hangup or a closed pipe does not kill the process, which may
-// be halfway through a change.
-func interruptible(also ...os.Signal) (context.Context, context.CancelFunc) {
+// From here until it exits, the process also survives a hangup and a closed
+// pipe: it may be halfway through a change, or have a report to print.
+func interruptible(also ...os.Signal) context.Context {
 	// Ignoring them instead would be inherited by the daemons that we start.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGPIPE)
 
@@ -85,5 +85,5 @@ func interruptible(also ...os.Signal) (context.Context, context.CancelFunc) {
 	// A later signal kills. One that comes at once is the same request again,
 	// passed on by a wrapper such as timeout(1).
 	context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, stop) })
-	return ctx, stop
+	return ctx
 }
