@@ -16,7 +16,6 @@ import (
 	"github.com/svckit/svckit/rcd"
 	"github.com/svckit/svckit/svc"
 	"github.com/svckit/svckit/svc/driver"
-	"github.com/svckit/svckit/systemd"
 )
 
 // Names lists the backends that [Named] accepts.
@@ -72,7 +71,7 @@ func Renderer(opts ...Option) (*svc.Manager, error) {
 	chosen := choice{backend: c.name}
 	if c.name == "" {
 		var err error
-		if chosen, err = detect(environment{runtime.GOOS, os.DirFS("/"), systemd.Detect}); err != nil {
+		if chosen, err = detect(environment{runtime.GOOS, os.DirFS("/"), systemdHost}); err != nil {
 			return nil, err
 		}
 	}
@@ -93,7 +92,7 @@ func (c config) construct(chosen choice) (driver.Backend, error) {
 	}
 	switch chosen.backend {
 	case "systemd":
-		return systemd.New(systemd.Options{User: c.user}), nil
+		return newSystemd(c.user)
 	case "launchd":
 		return launchd.New(launchd.Options{User: c.user}), nil
 	case "rcd":

@@ -7,14 +7,13 @@ import (
 
 	"github.com/svckit/svckit/backends/portable"
 	"github.com/svckit/svckit/svc/driver"
-	"github.com/svckit/svckit/systemd"
 )
 
 // environment is all that detection looks at.
 type environment struct {
 	os      string
-	files   fs.FS // the root directory
-	systemd func() systemd.Presence
+	files   fs.FS       // the root directory
+	systemd func() bool // whether this host is systemd's
 }
 
 type choice struct {
@@ -37,8 +36,7 @@ func detect(env environment) (choice, error) {
 }
 
 func (env environment) detectLinux() (choice, error) {
-	// In a chroot, systemd's backend works on files and starts nothing.
-	if presence := env.systemd(); presence == systemd.Booted || presence == systemd.Offline {
+	if env.systemd() {
 		return choice{backend: "systemd"}, nil
 	}
 	comm, err := fs.ReadFile(env.files, "proc/1/comm")

@@ -69,7 +69,7 @@ func TestDetect(t *testing.T) {
 		{"hidden processes", "linux", systemd.Installed, linux("", files{"proc/1/comm": denied}), "error: permission denied"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			got, err := detect(environment{c.os, c.files, func() systemd.Presence { return c.systemd }})
+			got, err := detect(environment{c.os, c.files, func() bool { return inCharge(c.systemd) }})
 			if part, fails := strings.CutPrefix(c.want, "error: "); fails {
 				if !errors.Is(err, svc.ErrNoManager) || !strings.Contains(err.Error(), part) {
 					t.Errorf("got %v, %v", got, err)

@@ -6,8 +6,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	sd "github.com/coreos/go-systemd/v22/daemon"
 )
 
 // Ready says that the service is working. Under systemd, a start waits for it.
@@ -15,7 +13,7 @@ import (
 // unit test, Ready does nothing.
 func Ready(ctx context.Context) {
 	if n, ok := ctx.Value(notifierKey{}).(*notifier); ok {
-		n.advance(starting, ready, sd.SdNotifyReady)
+		n.advance(starting, ready, "READY=1")
 	}
 }
 
@@ -47,7 +45,7 @@ const (
 )
 
 func (n *notifier) send(message string) {
-	if _, err := sd.SdNotify(false, message); err != nil {
+	if err := sdNotify(message); err != nil {
 		n.log.Warn("cannot notify the service manager", "error", err)
 	}
 }
@@ -62,19 +60,19 @@ func (n *notifier) advance(from, to phase, message string) {
 }
 
 func (n *notifier) reloading() (done func()) {
-	n.advance(ready, reloading, sd.SdNotifyReloading+"\n"+sd.SdNotifyMonotonicUsec())
-	return func() { n.advance(reloading, ready, sd.SdNotifyReady) }
+	n.advance(ready, reloading, "RELOADING=1\n"+sdTimestamp())
+	return func() { n.advance(reloading, ready, "READY=1") }
 }
 
 func (n *notifier) stopping() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.phase = stopping
-	n.send(sd.SdNotifyStopping)
+	n.send("STOPPING=1")
 }
 
 func (c config) feedWatchdog(ctx context.Context, n *notifier) {
-	limit, err := sd.SdWatchdogEnabled(false)
+	limit, err := sdWatchdogLimit()
 	if err != nil {
 		c.log.Warn("cannot feed the watchdog", "error", err)
 	}
@@ -92,7 +90,7 @@ func (c config) feedWatchdog(ctx context.Context, n *notifier) {
 		case <-ticker.C:
 		}
 		if err := c.check(ctx, every); err == nil {
-			n.send(sd.SdNotifyWatchdog)
+			n.send("WATCHDOG=1")
 		} else if ctx.Err() == nil {
 			c.log.Error("health check failed", "error", err)
 		}
