@@ -99,7 +99,7 @@ func (s *survey) status(unit driver.Unit) (driver.Status, error) {
 	case !status.Installed:
 		status.State, status.Detail = driver.NotInstalled, notInstalledHint
 	case r.Exit != nil:
-		status.Exit, status.Detail = r.Exit, "ended"
+		status.Exit, status.Detail = r.Exit, ""
 		if *r.Exit != (driver.Exit{}) {
 			status.State = driver.Failed
 		}

@@ -42,8 +42,8 @@ func TestAServiceUpdatesItselfAndLeavesNothing(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	var lines []string
-	for line := range m.Logs(ctx, "agent", svc.LogOptions{Lines: 10, Follow: true}) {
-		if lines = append(lines, line); len(lines) == 2 {
+	for line, err := range m.Logs(ctx, "agent", svc.LogOptions{Lines: 10, Follow: true}) {
+		if lines = append(lines, line); len(lines) == 2 || err != nil {
 			break
 		}
 	}
