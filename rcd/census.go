@@ -3,10 +3,10 @@ package rcd
 import (
 	"cmp"
 	"context"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/svckit/svckit/rcd/internal/lazy"
 	"github.com/svckit/svckit/rcd/internal/pexp"
 	"github.com/svckit/svckit/rcd/internal/rcconf"
 	"github.com/svckit/svckit/svc/driver"
@@ -48,7 +48,7 @@ type sighting struct {
 	ask bool
 }
 
-var loggerCommand = regexp.MustCompile(`^logger -isp \S+ -t (\w+)$`)
+var loggerCommand = lazy.Regexp(`^logger -isp \S+ -t (\w+)$`)
 
 // takeCensus spawns one process, or none if no name has a script or a run file.
 func (b *Backend) takeCensus(ctx context.Context, t *tree, names []string) (*census, error) {
@@ -79,7 +79,7 @@ func (b *Backend) takeCensus(ctx context.Context, t *tree, names []string) (*cen
 		}
 	}
 	for _, p := range c.processes {
-		if match := loggerCommand.FindStringSubmatch(p.command); match != nil && p.group != p.pid {
+		if match := loggerCommand().FindStringSubmatch(p.command); match != nil && p.group != p.pid {
 			if leader, found := c.find(p.group); found && leader.parent == p.parent {
 				c.writers[match[1]] = leader
 			}

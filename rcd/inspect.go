@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/svckit/svckit/internal/batch"
+	"github.com/svckit/svckit/rcd/internal/lazy"
 	"github.com/svckit/svckit/rcd/internal/rcconf"
 	"github.com/svckit/svckit/svc/driver"
 )
@@ -127,7 +127,7 @@ func (c *census) status(unit driver.Unit, name string, callers map[int]bool) (st
 
 const crashed = "started, but no process matches its pattern"
 
-var checkedOK = regexp.MustCompile(`(?m)^(\w+)\(ok\)$`)
+var checkedOK = lazy.Regexp(`(?m)^(\w+)\(ok\)$`)
 
 // check corrects a status by the script's own verdict.
 func (b *Backend) check(ctx context.Context, c *census, status *driver.Status) error {
@@ -152,7 +152,7 @@ func (b *Backend) check(ctx context.Context, c *census, status *driver.Status) e
 	if status.RunID == "" {
 		// Each start writes a run file. A meta script names those of its members.
 		status.RunID = "run"
-		for _, match := range checkedOK.FindAllStringSubmatch(out.Stdout, -1) {
+		for _, match := range checkedOK().FindAllStringSubmatch(out.Stdout, -1) {
 			if info, err := os.Stat(c.real(runPath(match[1]))); err == nil {
 				status.RunID += fmt.Sprintf("@%d", info.ModTime().UnixNano())
 			}

@@ -3,10 +3,10 @@ package rcd
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/svckit/svckit/rcd/internal/lazy"
 	"github.com/svckit/svckit/rcd/internal/pexp"
 	"github.com/svckit/svckit/svc/driver"
 )
@@ -106,13 +106,13 @@ func (in instance) link(flags string) (draft, error) {
 	return draft{files: append([]driver.File{link}, files...)}, err
 }
 
-var perInstance = regexp.MustCompile(`daemon_flags|pexp|_name\b|_rc_sendsig`)
+var perInstance = lazy.Regexp(`daemon_flags|pexp|_name\b|_rc_sendsig`)
 
 // sharedFunction reports whether a script has a function of that name which
 // does the same for all of its instances.
 func sharedFunction(script *script, function string) bool {
 	body, found := script.Functions[function]
-	return found && !perInstance.MatchString(body)
+	return found && !perInstance().MatchString(body)
 }
 
 // shareable refuses a script that cannot have instances in any form.
@@ -143,7 +143,7 @@ type shape struct {
 	exact         bool // as it stands it has the flags, and marks their end
 }
 
-var interpreted = regexp.MustCompile(`^` + titleStart + interpreter)
+var interpreted = lazy.Regexp(`^` + titleStart + interpreter)
 
 // shapeOf finds where flags go by giving the script some.
 func shapeOf(script *script, name string) (shape, error) {
@@ -173,7 +173,7 @@ func shapeOf(script *script, name string) (shape, error) {
 // it matches.
 func (s shape) pattern(args string) (pattern, process string) {
 	command := s.daemon + " " + args
-	if prefix := interpreted.FindString(s.before); prefix != "" && s.before == prefix+s.daemon {
+	if prefix := interpreted().FindString(s.before); prefix != "" && s.before == prefix+s.daemon {
 		// The copy must outlast an upgrade of the interpreter, titled or not.
 		return titleStart + interpreter + pexp.Quote(command) + titleEnd, prefix + command
 	}

@@ -6,11 +6,11 @@ import (
 	"iter"
 	"math"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/svckit/svckit/internal/logfile"
+	"github.com/svckit/svckit/rcd/internal/lazy"
 	"github.com/svckit/svckit/rcd/internal/rcconf"
 	"github.com/svckit/svckit/svc/driver"
 )
@@ -23,7 +23,7 @@ func levels() []string {
 }
 
 // syslogLine has a time stamp in either of syslogd's forms, a host, a tag and a message.
-var syslogLine = regexp.MustCompile(`^(?:\w{3} +\d+ [\d:]+|\d{4}-\S+) \S+ ([^\s\[:]+)(?:\[\d+\])?: ?(.*)$`)
+var syslogLine = lazy.Regexp(`^(?:\w{3} +\d+ [\d:]+|\d{4}-\S+) \S+ ([^\s\[:]+)(?:\[\d+\])?: ?(.*)$`)
 
 // logSource is where a service's lines are among those of others.
 type logSource struct {
@@ -79,7 +79,7 @@ func (s logSource) messages(ctx context.Context, follow bool) iter.Seq2[string, 
 			if !slices.ContainsFunc(s.tags, func(tag string) bool { return strings.Contains(line, tag) }) {
 				continue
 			}
-			if match := syslogLine.FindStringSubmatch(line); match != nil && slices.Contains(s.tags, match[1]) && !yield(match[2], nil) {
+			if match := syslogLine().FindStringSubmatch(line); match != nil && slices.Contains(s.tags, match[1]) && !yield(match[2], nil) {
 				return
 			}
 		}

@@ -4,10 +4,10 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/base32"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/svckit/svckit/rcd/internal/lazy"
 	"github.com/svckit/svckit/rcd/internal/rcconf"
 	"github.com/svckit/svckit/svc/driver"
 )
@@ -19,8 +19,8 @@ const (
 )
 
 var (
-	readableID = regexp.MustCompile(`^[a-z0-9]+([_-][a-z0-9]+)*$`)
-	notInSlug  = regexp.MustCompile(`[^a-z0-9]+`)
+	readableID = lazy.Regexp(`^[a-z0-9]+([_-][a-z0-9]+)*$`)
+	notInSlug  = lazy.Regexp(`[^a-z0-9]+`)
 )
 
 // serviceName gives the rc.d name for a service or a template.
@@ -36,7 +36,7 @@ func serviceName(name string) string {
 // and doubles it for "-", and only a hashed one begins with it.
 func instanceName(template, id string) (name string, readable bool) {
 	spelled := strings.ReplaceAll(id, "-", "__")
-	if readableID.MatchString(id) && len(spelled) <= maxReadable && !slices.ContainsFunc(strings.Split(spelled, "_"), readsAsVariable) {
+	if readableID().MatchString(id) && len(spelled) <= maxReadable && !slices.ContainsFunc(strings.Split(spelled, "_"), readsAsVariable) {
 		return template + "_" + spelled, true
 	}
 	return template + "__" + hashed(id, maxSlug), false
@@ -50,7 +50,7 @@ func readsAsVariable(part string) bool {
 
 // hashed gives the start of text's letters and digits, and 40 bits of its hash.
 func hashed(text string, keep int) string {
-	slug := notInSlug.ReplaceAllString(strings.ToLower(text), "")
+	slug := notInSlug().ReplaceAllString(strings.ToLower(text), "")
 	if !rcconf.Legal(slug) || readsAsVariable(slug) {
 		slug = "x" + slug
 	}

@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/svckit/svckit/rcd/internal/lazy"
 )
 
 // process is a line of ps.
@@ -37,13 +38,13 @@ func (b *Backend) listProcesses(ctx context.Context) ([]process, error) {
 	return processes, nil
 }
 
-var psLine = regexp.MustCompile(`^(.*?) +(\d+) +(\d+) +(\d+) +(\d+) +(\w{3} \w{3} [ \d]\d \d\d:\d\d:\d\d \d{4}) +`)
+var psLine = lazy.Regexp(`^(.*?) +(\d+) +(\d+) +(\d+) +(\d+) +(\w{3} \w{3} [ \d]\d \d\d:\d\d:\d\d \d{4}) +`)
 
 // parseProcesses leaves out zombies, which have no start time.
 func parseProcesses(listing string) []process {
 	var processes []process
 	for line := range strings.SplitSeq(listing, "\n") {
-		match := psLine.FindStringSubmatch(line)
+		match := psLine().FindStringSubmatch(line)
 		if match == nil {
 			continue
 		}
@@ -71,14 +72,14 @@ func undecorate(command, program string) string {
 	return command
 }
 
-var visEscape = regexp.MustCompile(`\\(M[-^].|\^.|[0-3][0-7]{2}|[\\abfnrtv])`)
+var visEscape = lazy.Regexp(`\\(M[-^].|\^.|[0-3][0-7]{2}|[\\abfnrtv])`)
 
 // unvis undoes the escapes of vis(3).
 func unvis(text string) string {
 	if !strings.Contains(text, `\`) {
 		return text
 	}
-	return visEscape.ReplaceAllStringFunc(text, func(escape string) string {
+	return visEscape().ReplaceAllStringFunc(text, func(escape string) string {
 		const meta, control = 0x80, 0x40
 		last := escape[len(escape)-1]
 		switch {

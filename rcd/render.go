@@ -3,13 +3,13 @@ package rcd
 import (
 	"cmp"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/svckit/svckit/rcd/internal/ksh"
+	"github.com/svckit/svckit/rcd/internal/lazy"
 	"github.com/svckit/svckit/rcd/internal/pexp"
 	"github.com/svckit/svckit/rcd/internal/rcconf"
 	"github.com/svckit/svckit/svc/driver"
@@ -175,16 +175,16 @@ const plainChars = "letters, digits and _=:/@,%.-"
 var (
 	// plainWord passes unchanged through rc.conf.local, an eval as root, a shell
 	// and a regular expression, though there "." matches more than itself.
-	plainWord = regexp.MustCompile(`^[A-Za-z0-9_=:/@,%.-]+$`)
-	userName  = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.-]*$`)
-	priority  = regexp.MustCompile(`^(auth|authpriv|cron|daemon|ftp|lpr|mail|news|syslog|user|uucp|local[0-7])\.` +
+	plainWord = lazy.Regexp(`^[A-Za-z0-9_=:/@,%.-]+$`)
+	userName  = lazy.Regexp(`^[A-Za-z_][A-Za-z0-9_.-]*$`)
+	priority  = lazy.Regexp(`^(auth|authpriv|cron|daemon|ftp|lpr|mail|news|syslog|user|uucp|local[0-7])\.` +
 		`(` + strings.Join(levels(), "|") + `)$`)
 )
 
 // asFlags joins arguments that rc.conf.local can carry.
 func asFlags(args []string) (string, error) {
 	for _, arg := range args {
-		if !plainWord.MatchString(arg) {
+		if !plainWord().MatchString(arg) {
 			return "", invalid("rc.d flags are read by a shell and as a pattern, so they can hold only %s, not %q; "+
 				"define the service with exec instead", plainChars, arg)
 		}
@@ -202,13 +202,13 @@ func variables(def driver.Definition) (map[string]string, error) {
 	native := def.Native.Rcd
 	values := map[string]string{"user": def.User, "execdir": def.Dir, "logger": native.Logger}
 	switch {
-	case def.User != "" && !userName.MatchString(def.User):
+	case def.User != "" && !userName().MatchString(def.User):
 		return nil, invalid("rc.d needs the user's login name, not %q", def.User)
-	case def.Dir != "" && (!plainWord.MatchString(def.Dir) || def.Dir[0] != '/'):
+	case def.Dir != "" && (!plainWord().MatchString(def.Dir) || def.Dir[0] != '/'):
 		return nil, invalid("rc.d does not quote an installed script's dir, so it must be an absolute path of %s, not %q", plainChars, def.Dir)
 	case native.Logger == "none":
 		delete(values, "logger")
-	case native.Logger != "" && !priority.MatchString(native.Logger):
+	case native.Logger != "" && !priority().MatchString(native.Logger):
 		return nil, invalid("native.rcd.logger must be a syslog facility and level, such as %s, not %q", defaultLogger, native.Logger)
 	}
 	if native.Rtable != nil {

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/svckit/svckit/internal/shell"
 	"github.com/svckit/svckit/rcd/internal/ksh"
+	"github.com/svckit/svckit/rcd/internal/lazy"
 	"github.com/svckit/svckit/rcd/internal/pexp"
 	"github.com/svckit/svckit/rcd/internal/rcconf"
 	"github.com/svckit/svckit/svc/driver"
@@ -35,14 +35,14 @@ func header(unit driver.Unit) string {
 	return fmt.Sprintf("#!/bin/ksh\n# %s. Changes to this file will be overwritten.\n# Service: %q\n", driver.Mark, unit.String())
 }
 
-var serviceLine = regexp.MustCompile(`(?m)^# Service: (".*")$`)
+var serviceLine = lazy.Regexp(`(?m)^# Service: (".*")$`)
 
 // generatedFor reads a header.
 func generatedFor(content []byte) *driver.Unit {
 	if !driver.Marked(content) {
 		return nil
 	}
-	match := serviceLine.FindSubmatch(content)
+	match := serviceLine().FindSubmatch(content)
 	if match == nil {
 		return nil
 	}

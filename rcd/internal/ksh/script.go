@@ -1,9 +1,9 @@
 package ksh
 
 import (
-	"regexp"
 	"strings"
 
+	"github.com/svckit/svckit/rcd/internal/lazy"
 	"github.com/svckit/svckit/rcd/internal/rcconf"
 )
 
@@ -24,11 +24,11 @@ type Script struct {
 type assignment struct{ name, word string }
 
 var (
-	assigns  = regexp.MustCompile(`^([A-Za-z_]\w*)=`)
-	declares = regexp.MustCompile(`^(?:function\s+(\w+)|(\w+)\s*\(\))\s*\{`)
-	closes   = regexp.MustCompile(`^[^\n]*[;\s]\}[ \t]*(\n|$)|\n\}`)
-	calls    = regexp.MustCompile(`^rc_cmd\b`)
-	meddles  = regexp.MustCompile(`pexp|daemon|rc_|(^|\s)(\.|eval)\s`)
+	assigns  = lazy.Regexp(`^([A-Za-z_]\w*)=`)
+	declares = lazy.Regexp(`^(?:function\s+(\w+)|(\w+)\s*\(\))\s*\{`)
+	closes   = lazy.Regexp(`^[^\n]*[;\s]\}[ \t]*(\n|$)|\n\}`)
+	calls    = lazy.Regexp(`^rc_cmd\b`)
+	meddles  = lazy.Regexp(`pexp|daemon|rc_|(^|\s)(\.|eval)\s`)
 )
 
 // Parse reads a script. What it cannot follow shows as unknown variables.
@@ -41,14 +41,14 @@ func Parse(text string) *Script {
 		case statement == "" || statement[0] == '#':
 		case statement == ". "+rcconf.Subr:
 			script.sourced = true
-		case calls.MatchString(line):
+		case calls().MatchString(line):
 			script.Call = len(text) - len(rest)
-		case assigns.MatchString(line):
+		case assigns().MatchString(line):
 			next = script.assign(rest)
-		case declares.MatchString(rest):
+		case declares().MatchString(rest):
 			next = script.declare(rest)
 		default:
-			script.opaque = script.opaque || meddles.MatchString(statement)
+			script.opaque = script.opaque || meddles().MatchString(statement)
 		}
 		rest = next
 	}
@@ -74,9 +74,9 @@ func (s *Script) assign(text string) string {
 
 // declare is assign for a function.
 func (s *Script) declare(text string) string {
-	head := declares.FindStringSubmatch(text)
+	head := declares().FindStringSubmatch(text)
 	body := text[len(head[0]):]
-	end := closes.FindStringIndex(body)
+	end := closes().FindStringIndex(body)
 	if end == nil {
 		s.opaque = true
 		return ""

@@ -4,8 +4,9 @@ package ksh
 
 import (
 	"errors"
-	"regexp"
 	"strings"
+
+	"github.com/svckit/svckit/rcd/internal/lazy"
 )
 
 // The reasons why text has no value.
@@ -126,7 +127,7 @@ func (s *scanner) quoted(end string) string {
 	return out.String()
 }
 
-var parameter = regexp.MustCompile(`^(?:[A-Za-z_]\w*|[0-9@*#?$!-])`)
+var parameter = lazy.Regexp(`^(?:[A-Za-z_]\w*|[0-9@*#?$!-])`)
 
 // piece takes one expansion or one byte.
 func (s *scanner) piece() string {
@@ -141,14 +142,14 @@ func (s *scanner) piece() string {
 		return s.braced()
 	case !s.skip("$"):
 		return s.take(1)
-	case parameter.MatchString(s.rest):
+	case parameter().MatchString(s.rest):
 		return s.variable()
 	}
 	return "$"
 }
 
 func (s *scanner) variable() string {
-	value, known := s.lookup(s.take(len(parameter.FindString(s.rest))))
+	value, known := s.lookup(s.take(len(parameter().FindString(s.rest))))
 	if !known {
 		s.err = ErrDynamic
 	}

@@ -8,6 +8,8 @@ import (
 	"regexp/syntax"
 	"slices"
 	"strings"
+
+	"github.com/svckit/svckit/rcd/internal/lazy"
 )
 
 // MaxCommand is how many bytes of a command line pgrep looks at.
@@ -54,12 +56,12 @@ type Pattern struct {
 
 // portable leaves out what Go reads differently from OpenBSD: a backslash
 // before a letter, a digit or an angle, or inside brackets.
-var portable = regexp.MustCompile(`(?s)^([^\\[]|\\[^[:alnum:]<>]|\[\^?\]?(\[:\w+:\]|[^]\\])*\])*$`)
+var portable = lazy.Regexp(`(?s)^([^\\[]|\\[^[:alnum:]<>]|\[\^?\]?(\[:\w+:\]|[^]\\])*\])*$`)
 
 // Compile fails for a pattern that is malformed, or that it might not match
 // just as pgrep does.
 func Compile(pattern string) (*Pattern, error) {
-	if pattern == "" || strings.Contains(pattern, `\`) && !portable.MatchString(pattern) {
+	if pattern == "" || strings.Contains(pattern, `\`) && !portable().MatchString(pattern) {
 		return nil, fmt.Errorf("%q is not a portable regular expression", pattern)
 	}
 	tree, err := syntax.Parse(widen(pattern), syntax.POSIX)
