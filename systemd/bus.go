@@ -1,7 +1,6 @@
 package systemd
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"net"
@@ -70,24 +69,6 @@ type signalFunc func(*dbus.Signal)
 
 func (f signalFunc) DeliverSignal(_, _ string, signal *dbus.Signal) { f(signal) }
 
-// stream buffers the many small reads of the decoder, and bounds writes, which
-// no context can interrupt.
-type stream struct {
-	net.Conn
-	reader *bufio.Reader
-}
-
-func (s stream) Read(p []byte) (int, error) { return s.reader.Read(p) }
-
-func (s stream) Write(p []byte) (int, error) {
-	_ = s.SetWriteDeadline(time.Now().Add(writeTimeout))
-	n, err := s.Conn.Write(p)
-	if err != nil {
-		_ = s.Close() // half a message may have gone out
-	}
-	return n, err
-}
-
 // dial connects. The broker passes on the signals that match one of the rules;
 // the manager's own socket sends them all.
 func (e endpoint) dial(ctx context.Context, onSignal signalFunc, rules ...string) (*dbus.Conn, error) {
@@ -95,7 +76,9 @@ func (e endpoint) dial(ctx context.Context, onSignal signalFunc, rules ...string
 	if err != nil {
 		return nil, err
 	}
-	conn, err := dbus.NewConn(stream{socket, bufio.NewReaderSize(socket, 32<<10)}, dbus.WithSignalHandler(onSignal))
+	// No context can interrupt a write.
+	boundWrite := func(*dbus.Message) { _ = socket.SetWriteDeadline(time.Now().Add(writeTimeout)) }
+	conn, err := openBus(socket.(*net.UnixConn), dbus.WithSignalHandler(onSignal), dbus.WithOutgoingInterceptor(boundWrite))
 	if err != nil {
 		return nil, errors.Join(err, socket.Close())
 	}
@@ -227,5 +210,8 @@ func (b *bus) send(ctx context.Context, object dbus.ObjectPath, method string, a
 		return nil, err
 	}
 	call := conn.Object(busName, object).CallWithContext(ctx, method, dbus.FlagNoAutoStart, args...)
+	if errors.Is(call.Err, os.ErrDeadlineExceeded) {
+		_ = conn.Close() // half a message may have gone out
+	}
 	return call.Body, call.Err
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/godbus/dbus/v5"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/svckit/svckit/svc/driver"
 )
@@ -190,9 +191,13 @@ func (o *observed) setState() {
 
 // readProperties asks for what each unit's state leaves open.
 func (r *request) readProperties(ctx context.Context, loaded []*observed, depth driver.Depth) error {
-	if err := r.readMainPIDs(ctx, loaded); err != nil {
-		return err
-	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return r.readMainPIDs(ctx, loaded) })
+	group.Go(func() error { return r.manager.get(ctx, r.openQuestions(loaded, depth)) })
+	return group.Wait()
+}
+
+func (r *request) openQuestions(loaded []*observed, depth driver.Depth) []query {
 	var queries []query
 	for _, o := range loaded {
 		ask := func(property string, into any) { queries = append(queries, query{o.row.path, property, into}) }
@@ -207,9 +212,6 @@ func (r *request) readProperties(ctx context.Context, loaded []*observed, depth 
 		if !isService(o.id) {
 			continue
 		}
-		if !o.row.down() && o.pid == 0 {
-			ask("Service.MainPID", &o.pid)
-		}
 		if o.respawns || !o.known() {
 			ask("Service.NRestarts", &o.restarts)
 		}
@@ -219,7 +221,7 @@ func (r *request) readProperties(ctx context.Context, loaded []*observed, depth 
 			ask("Service.ExecMainStatus", &o.exitStatus)
 		}
 	}
-	return r.manager.get(ctx, queries)
+	return queries
 }
 
 func (r *request) findTriggers(ctx context.Context, loaded []*observed) error {

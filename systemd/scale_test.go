@@ -54,6 +54,24 @@ func TestThousandInstances(t *testing.T) {
 	})
 }
 
+func TestRollingChangeReloadsOnce(t *testing.T) {
+	inBox(t, func(m machine) {
+		m, tap := m.tapped()
+		spec := owned("w", "/bin/sleep", "1000")
+		spec.Instances = numbered(20)
+		m.ensure(spec)
+		tap.take()
+		spec.Exec[1] = "2000"
+		last := m.ensure(spec).Services[19]
+		if calls := tap.take(); calls["Reload"] != 1 || calls["RestartUnit"] != 20 {
+			t.Errorf("it sent %v", calls)
+		}
+		if argv := m.launched(last.Status.PID, "cmdline"); argv[1] != "2000" {
+			t.Errorf("it runs %q", argv)
+		}
+	})
+}
+
 func TestSixHundredSlowStarts(t *testing.T) {
 	onBothTransports(t, func(m machine, name string) {
 		m.install(name+"@.service", sleeper+"ExecStartPre=/bin/sleep 1\n"+wanted)
@@ -146,7 +164,8 @@ func BenchmarkObserve(b *testing.B) {
 	for _, names := range [][]string{m.fleet("one", 1), m.fleet("vendor", 300), m.fleet("t@", 1000)} {
 		m.must(m.do(driver.Enable, names...))
 		m.must(m.do(driver.Start, names...))
-		m.must(m.backend.Close()) // while connected, it would be sent every signal
+		m.sh("systemctl daemon-reload") // it answers once it has caught up
+		m.must(m.backend.Close())       // while connected, it would be sent every signal
 		m = on(b, systemd.New(systemd.Options{}))
 		size := strconv.Itoa(len(names))
 		measure(b, size+"/brief", func(m machine) { m.observe(names, driver.Brief) }, nil)

@@ -17,8 +17,21 @@ import (
 // minShortcut is how many units make up for checking that the shortcut holds.
 const minShortcut = 16
 
-// readMainPIDs finds the main process of running services that have only one.
 func (r *request) readMainPIDs(ctx context.Context, loaded []*observed) error {
+	if err := r.readSoleProcesses(ctx, loaded); err != nil {
+		return err
+	}
+	var queries []query
+	for _, o := range loaded {
+		if isService(o.id) && !o.row.down() && o.pid == 0 {
+			queries = append(queries, query{o.row.path, "Service.MainPID", &o.pid})
+		}
+	}
+	return r.manager.get(ctx, queries)
+}
+
+// readSoleProcesses finds the main process of running services that have only one.
+func (r *request) readSoleProcesses(ctx context.Context, loaded []*observed) error {
 	// The instances of a template share a slice, and so do most other services.
 	bySlice := map[string][]*observed{}
 	for _, o := range loaded {

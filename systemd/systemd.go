@@ -62,10 +62,9 @@ func (b *Backend) Close() error {
 
 // Traits implements [driver.Backend].
 func (b *Backend) Traits() driver.Traits {
-	// Without a home there is no directory, and the Manager asks for one.
-	stateDir := "/var/lib/svckit"
-	if b.layout.user {
-		stateDir, _ = host.StateDir(true)
+	stateDir, err := host.StateDir(b.layout.user)
+	if err != nil { // HOME is unset, as it is for a system service
+		stateDir = homeDir() + "/.local/state/svckit"
 	}
 	traits := driver.Traits{
 		StateDir:       stateDir,
