@@ -327,20 +327,3 @@ func (h *history) removeAll(killPoint int) {
 func (h *history) hostFiles() []string {
 	return slices.DeleteFunc(h.b.Files(), func(path string) bool { return strings.HasPrefix(path, "/var") })
 }
-
-func changedPIDs(before, after map[string]int) (names []string) {
-	for name, pid := range before {
-		if after[name] != pid {
-			names = append(names, name)
-		}
-	}
-	return names
-}
-
-func summary(report svc.Report) string {
-	var parts []string
-	for _, result := range report.Services {
-		parts = append(parts, fmt.Sprint(result.Name, result.Actions))
-	}
-	return strings.Join(parts, " ")
-}

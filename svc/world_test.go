@@ -96,13 +96,7 @@ func (w *world) Do(ctx context.Context, op driver.Op, units []driver.Unit) []err
 	return errs
 }
 
-func (w *world) pids() map[string]int {
-	pids := map[string]int{}
-	for _, process := range w.b.Processes() {
-		pids[process.Name] = process.PID
-	}
-	return pids
-}
+func (w *world) pids() map[string]int { return pidsOf(w.b.Processes()) }
 
 type worldFS struct {
 	driver.FS

@@ -259,7 +259,7 @@ func (r *run) recordBaselines(facts *plan.Facts, changes [][]*plan.Change) error
 func (r *run) abandon(cause error) {
 	for _, jobs := range r.Jobs {
 		for _, job := range jobs {
-			if !job.live() || r.mode != Apply {
+			if !job.Admitted() || r.mode != Apply {
 				continue
 			}
 			left := slices.IndexFunc(job.Steps, func(step plan.Step) bool { return !slices.Contains(job.Done, step) })

@@ -11,7 +11,7 @@ import (
 )
 
 // rollBack takes back the change of each set that failed.
-func (w *wave) rollBack(ctx context.Context) error {
+func (w *wave) rollBack(ctx context.Context) {
 	for _, ro := range w.rollouts {
 		if ro.cause == nil {
 			continue
@@ -23,7 +23,6 @@ func (w *wave) rollBack(ctx context.Context) error {
 		}
 		ro.excuseTheRest()
 	}
-	return ctx.Err()
 }
 
 func (w *wave) takeBack(ctx context.Context, ro *rollout) error {

@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -50,12 +51,19 @@ func (r *run) applyWave(ctx context.Context, facts *plan.Facts, planned []*plan.
 			return err
 		}
 	}
-	for _, phase := range []func(context.Context) error{
-		w.install, w.begin, w.takeDown, w.writeFiles, w.check, w.roll, w.confirm, w.rollBack, w.finish,
-	} {
-		if err := phase(ctx); err != nil {
-			return err
+	var err error
+	for _, phase := range []func(context.Context) error{w.install, w.begin, w.takeDown, w.writeFiles, w.check, w.roll, w.confirm} {
+		if err == nil {
+			err = phase(ctx)
 		}
+	}
+	// A change that is known to be bad is taken back even when the run must end.
+	w.rollBack(ctx)
+	if err := cmp.Or(err, ctx.Err()); err != nil {
+		return err
+	}
+	if err := w.finish(); err != nil {
+		return err
 	}
 	for _, ro := range w.rollouts {
 		r.failed[ro.Set] = slices.ContainsFunc(ro.jobs, func(job *Job) bool { return job.Err != nil })
@@ -123,7 +131,7 @@ func (w *wave) confirm(ctx context.Context) error {
 }
 
 // finish stores how things stand and closes the journals.
-func (w *wave) finish(context.Context) error {
+func (w *wave) finish() error {
 	if !w.locked {
 		return nil
 	}

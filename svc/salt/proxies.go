@@ -70,7 +70,8 @@ func (p Proxies) spec(dir string) (svc.Spec, error) {
 		case own.get("id") != nil:
 			return spec, fmt.Errorf("%s: id cannot be under config: it is the instance's own", id)
 		}
-		own.instance, others.dropIns = id, append(others.dropIns, own)
+		own.instance = id
+		others.dropIns = append(others.dropIns, own)
 	}
 	for _, config := range others.dropIns {
 		if config.empty() {
