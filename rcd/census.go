@@ -21,6 +21,9 @@ type census struct {
 	runs      map[string]*run
 	claims    map[int][]*run     // the runs whose pattern matches each pid
 	writers   map[string]process // by syslog tag, what is piped to logger(1)
+
+	// oneTable is set where ps shows every process in routing table 0.
+	oneTable bool
 }
 
 // run is a run file: what a daemon was started with.
@@ -30,6 +33,8 @@ type run struct {
 	pattern *pexp.Pattern
 	matches []process
 }
+
+func (r *run) rtable() string { return cmp.Or(r.values["daemon_rtable"], "0") }
 
 // sighting is what a census knows of one service.
 type sighting struct {
@@ -52,7 +57,7 @@ var loggerCommand = lazy.Regexp(`^logger -isp \S+ -t (\w+)$`)
 
 // takeCensus spawns one process, or none if no name has a script or a run file.
 func (b *Backend) takeCensus(ctx context.Context, t *tree, names []string) (*census, error) {
-	c := &census{tree: t, runs: map[string]*run{}, claims: map[int][]*run{}, writers: map[string]process{}}
+	c := &census{tree: t, runs: map[string]*run{}, claims: map[int][]*run{}, writers: map[string]process{}, oneTable: !b.ps.rtables}
 	for _, name := range t.list(rcconf.RunDir) {
 		file, err := t.read(runPath(name))
 		if file.Type == driver.Absent {
@@ -73,7 +78,7 @@ func (b *Backend) takeCensus(ctx context.Context, t *tree, names []string) (*cen
 		return nil, err
 	}
 	for _, r := range c.runs {
-		r.matches = c.matching(r.pattern, cmp.Or(r.values["daemon_rtable"], "0"))
+		r.matches = c.matching(r.pattern, r.rtable())
 		for _, p := range r.matches {
 			c.claims[p.pid] = append(c.claims[p.pid], r)
 		}
@@ -143,11 +148,22 @@ func (c *census) sight(name string) sighting {
 	s.direct = script == nil || !slices.Equal(s.own, signalled)
 	if script != nil {
 		_, checksItself := script.Functions["rc_check"]
-		s.ask = s.ask || checksItself || script.Meta()
+		s.ask = s.ask || checksItself || script.Meta() || c.oneTable && c.usesTables(name)
 	}
 	s.ask = s.ask && script != nil
 	sortMainFirst(s.own)
 	return s
+}
+
+// usesTables reports whether a service is set to run outside routing table 0, or
+// any other was started there.
+func (c *census) usesTables(name string) bool {
+	for _, r := range c.runs {
+		if r.rtable() != "0" {
+			return true
+		}
+	}
+	return c.vars(name).Get("daemon_rtable") != "0"
 }
 
 // sortMainFirst puts first the oldest process that is no child of another.

@@ -18,10 +18,13 @@ func TestParseProcesses(t *testing.T) {
 		{"my w", "/bin/my w -x (my w)", "/bin/my w -x"},
 		{"w", `/bin/w a\\n\tb\n\^A\^? n\M-C\M-) \M-C\240 \M-b\M^B\M-,`, "/bin/w a\\n\tb\n\x01\x7f né à €"},
 	} {
-		got := parseProcesses(c.program + "     42     1    42      3 Sat Jan  4 05:06:07 2025     " + c.shown + "\nzombie 7 1 7 0 -    (zombie)\n")
-		if len(got) != 1 || got[0].command != c.want || got[0].pid != 42 || got[0].rtable != "3" || got[0].started.Unix() != 1735967167 {
+		got, ok := parseOpenBSD(c.program + "     42     1    42      3 Sat Jan  4 05:06:07 2025     " + c.shown)
+		if !ok || got.command != c.want || got.pid != 42 || got.rtable != "3" || got.started.Unix() != 1735967167 {
 			t.Errorf("%q gave %+v", c.shown, got)
 		}
+	}
+	if got, ok := parseOpenBSD("zombie 7 1 7 0 -    (zombie)"); ok {
+		t.Errorf("a zombie gave %+v", got)
 	}
 }
 
@@ -29,7 +32,7 @@ func FuzzParseProcesses(f *testing.F) {
 	f.Add(`a\M-\^\0\`)
 	f.Add("x (")
 	f.Fuzz(func(t *testing.T, command string) {
-		if got := parseProcesses("w 2 1 2 0 Sat Jan  4 05:06:07 2025 " + command); len(got) == 0 || got[0].pid != 2 {
+		if got, ok := parseOpenBSD("w 2 1 2 0 Sat Jan  4 05:06:07 2025 " + command); !ok || got.pid != 2 {
 			t.Errorf("%q gave %+v", command, got)
 		}
 	})

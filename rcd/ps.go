@@ -1,6 +1,7 @@
 package rcd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,42 +21,71 @@ type process struct {
 	command            string // as pgrep sees it
 }
 
+// dialect is a kind of ps.
+type dialect struct {
+	locale, columns string
+	parse           func(line string) (process, bool)
+	rtables         bool // it shows routing tables
+}
+
+func openBSD() dialect {
+	return dialect{"C", "ucomm=,pid=,ppid=,pgid=,rtable=,lstart=,command=", parseOpenBSD, true}
+}
+
+// elsewhere is for rc.d's scripts on another system, as in a test on Linux.
+func elsewhere() dialect {
+	return dialect{"C.UTF-8", "state=,pid=,ppid=,pgid=,lstart=,command=", parseElsewhere, false}
+}
+
 // listProcesses asks ps and not pgrep, which gives no parent or start time, and
 // prints a newline in an argument as the start of another process's line.
 func (b *Backend) listProcesses(ctx context.Context) ([]process, error) {
-	out, err := b.runner.Run(ctx, "/usr/bin/env", "TZ=UTC", "/bin/ps", "-Aww",
-		"-o", "ucomm=,pid=,ppid=,pgid=,rtable=,lstart=,command=")
+	out, err := b.runner.Run(ctx, "/usr/bin/env", "TZ=UTC", "LC_ALL="+b.ps.locale, "ps", "-Aww", "-o", b.ps.columns)
 	if err != nil {
-		return nil, fmt.Errorf("ps: %w", err)
+		return nil, fmt.Errorf("list the processes: %w", err)
 	}
 	if out.Code != 0 {
-		return nil, fmt.Errorf("ps: exit status %d: %s", out.Code, strings.TrimSpace(out.Stderr))
+		complaint, _, _ := strings.Cut(strings.TrimSpace(out.Stderr), "\n")
+		return nil, fmt.Errorf("list the processes: ps: exit status %d: %s", out.Code, complaint)
 	}
-	processes := parseProcesses(out.Stdout)
+	var processes []process
+	for line := range strings.SplitSeq(out.Stdout, "\n") {
+		if p, ok := b.ps.parse(line); ok {
+			processes = append(processes, p)
+		}
+	}
 	if len(processes) == 0 {
-		return nil, errors.New("ps listed no process in the form that OpenBSD's does")
+		return nil, errors.New("list the processes: ps gave none in the form that was asked for")
 	}
 	return processes, nil
 }
 
-var psLine = lazy.Regexp(`^(.*?) +(\d+) +(\d+) +(\d+) +(\d+) +(\w{3} \w{3} [ \d]\d \d\d:\d\d:\d\d \d{4}) +`)
+var psLine = lazy.Regexp(`^(.*?) +(\d+) +(\d+) +(\d+) +(?:(\d+) +)?(\w{3} \w{3} [ \d]\d \d\d:\d\d:\d\d \d{4}) +`)
 
-// parseProcesses leaves out zombies, which have no start time.
-func parseProcesses(listing string) []process {
-	var processes []process
-	for line := range strings.SplitSeq(listing, "\n") {
-		match := psLine().FindStringSubmatch(line)
-		if match == nil {
-			continue
-		}
-		p := process{rtable: match[5], command: unvis(undecorate(line[len(match[0]):], match[1]))}
-		p.pid, _ = strconv.Atoi(match[2])
-		p.parent, _ = strconv.Atoi(match[3])
-		p.group, _ = strconv.Atoi(match[4])
-		p.started, _ = time.Parse(time.ANSIC, match[6])
-		processes = append(processes, p)
+// parseLine reads the columns that the dialects share, and gives the first as text.
+func parseLine(line string) (p process, first string, ok bool) {
+	match := psLine().FindStringSubmatch(line)
+	if match == nil {
+		return p, "", false
 	}
-	return processes
+	p = process{rtable: cmp.Or(match[5], "0"), command: line[len(match[0]):]}
+	p.pid, _ = strconv.Atoi(match[2])
+	p.parent, _ = strconv.Atoi(match[3])
+	p.group, _ = strconv.Atoi(match[4])
+	p.started, _ = time.Parse(time.ANSIC, match[6])
+	return p, match[1], true
+}
+
+// parseOpenBSD leaves out zombies, which have no start time there.
+func parseOpenBSD(line string) (process, bool) {
+	p, program, ok := parseLine(line)
+	p.command = unvis(undecorate(p.command, program))
+	return p, ok
+}
+
+func parseElsewhere(line string) (process, bool) {
+	p, state, ok := parseLine(line)
+	return p, ok && !strings.HasPrefix(state, "Z")
 }
 
 // undecorate drops the " (program)" or " (program/thread)" that ps appends when

@@ -11,6 +11,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"runtime"
 
 	"github.com/svckit/svckit/internal/host"
 	"github.com/svckit/svckit/svc/driver"
@@ -22,7 +23,7 @@ type Options struct {
 	// does not affect commands.
 	Root string
 
-	Runner driver.Runner // runs rcctl, ps, kill and sh
+	Runner driver.Runner // runs OpenBSD's rcctl, ps, kill and sh
 	Clock  driver.Clock
 
 	// These are for simulators. FS must show the files under Root.
@@ -36,6 +37,7 @@ type Backend struct {
 	root   string
 	files  driver.FS
 	runner driver.Runner
+	ps     dialect
 	host   driver.Host
 }
 
@@ -49,9 +51,12 @@ var _ interface {
 // New gives a Backend. It touches nothing.
 func New(opts Options) *Backend {
 	local := host.Local(opts.Root)
-	b := &Backend{root: opts.Root, files: cmp.Or(opts.FS, local.FS), runner: opts.Runner}
+	b := &Backend{root: opts.Root, files: cmp.Or(opts.FS, local.FS), runner: opts.Runner, ps: openBSD()}
 	if b.runner == nil {
 		b.runner = host.Runner{}
+		if runtime.GOOS != "openbsd" {
+			b.ps = elsewhere()
+		}
 	}
 	b.host = driver.Host{
 		FS:     settingsFS{b.files, b},

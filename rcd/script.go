@@ -86,6 +86,9 @@ func (t *tree) renderOwned(unit driver.Unit, name string) (draft, error) {
 	if made := t.entry(name).made(); made != nil && made.String() != unit.String() {
 		return draft{}, collision(name, *made)
 	}
+	if d, found, err := t.adopt(unit, name); found {
+		return d, err
+	}
 	command := strings.Join(def.Exec, " ")
 	launch, launchErr := launchLine(def)
 	pattern, patternErr := ownedPattern(unit, command)

@@ -24,6 +24,7 @@ type tree struct {
 	listed   map[string]bool // pkg_scripts
 	entries  map[string]*entry
 	targets  map[string]*script
+	links    map[string]map[string]string // by template, the link that runs each command
 
 	// err is the first failure to read a file that all services depend on.
 	err error
@@ -45,6 +46,7 @@ type script struct {
 
 func (b *Backend) readTree() *tree {
 	t := &tree{root: b.root, files: b.files, entries: map[string]*entry{}, targets: map[string]*script{}, listed: map[string]bool{}}
+	t.links = map[string]map[string]string{}
 	defaults, local := t.shared(rcconf.Defaults), t.shared(rcconf.Local)
 	t.defaults = rcconf.Parse(string(defaults.Data))
 	t.values = rcconf.Parse(string(defaults.Data), string(local.Data))

@@ -198,7 +198,7 @@ func (s *Sim) run(argv []string) (driver.Output, error) {
 		code = c.rcctl(argv[1:])
 	case len(argv) == 2 && filepath.Dir(argv[0]) == rcconf.ScriptDir:
 		code = c.runScript(filepath.Base(argv[0]), argv[1], false)
-	case strings.HasSuffix(line, "/bin/ps -Aww -o ucomm=,pid=,ppid=,pgid=,rtable=,lstart=,command="):
+	case strings.HasSuffix(line, " ps -Aww -o ucomm=,pid=,ppid=,pgid=,rtable=,lstart=,command="):
 		c.ps()
 	case strings.HasPrefix(line, "/bin/kill -s "):
 		code = c.kill(argv[2], argv[3:])
