@@ -231,16 +231,17 @@ func (h *history) finish() {
 	report, err := m.Ensure(ctx, h.specs()...)
 	h.say("run: %s: %v", summary(report), err)
 
-	if err == nil {
+	switch {
+	case err == nil:
 		if summary(planned) != summary(report) {
 			h.failf("the dry run was %s", summary(planned))
 		}
 		h.checkConverged()
 		h.lastGood = []string{h.files()}
-	} else if !h.bad() || !errors.Is(err, svc.ErrNotRunning) {
-		h.failf("the run failed")
-	} else {
+	case h.bad() && errors.Is(err, svc.ErrNotRunning):
 		h.checkRolledBack()
+	default:
+		h.failf("the run failed")
 	}
 	if h.pids()["bystander"] != 101 {
 		h.failf("the bystander was disturbed")

@@ -67,8 +67,8 @@ func (p patience) restrain(sets []*plan.Set, files driver.FS, now time.Time) fun
 		}
 	}
 	return func(set *plan.Set) fingerprint {
-		if print, ok := known[set]; ok {
-			return print
+		if inputs, ok := known[set]; ok {
+			return inputs
 		}
 		return fingerprintOf(set, files)
 	}
@@ -83,7 +83,7 @@ func keepAsItIs(set *plan.Set) {
 }
 
 // learn notes what a run had to do, and gives the time of the next retry.
-func (p patience) learn(sets []*plan.Set, outcome apply.Outcome, print func(*plan.Set) fingerprint, now time.Time) (retry time.Time, ok bool) {
+func (p patience) learn(sets []*plan.Set, outcome apply.Outcome, inputsOf func(*plan.Set) fingerprint, now time.Time) (retry time.Time, ok bool) {
 	for _, set := range sets {
 		t := p[set.Name]
 		delete(p, set.Name)
@@ -98,7 +98,7 @@ func (p patience) learn(sets []*plan.Set, outcome apply.Outcome, print func(*pla
 			}
 		}
 		if t.rolledBack || len(t.tries) > 0 {
-			t.inputs, p[set.Name] = print(set), t
+			t.inputs, p[set.Name] = inputsOf(set), t
 		}
 	}
 	for name := range p {

@@ -244,7 +244,7 @@ func TestOwnRestartIsQueuedLastAndOnlyAgainIfLost(t *testing.T) {
 	b.Advance(time.Hour)
 	b.want(b.ensure(owned("agent", "two")), "agent[queue-restart]")
 
-	b.Backend.Do(t.Context(), driver.Restart, []driver.Unit{{Name: "agent"}})
+	b.Do(t.Context(), driver.Restart, []driver.Unit{{Name: "agent"}})
 	b.Advance(time.Hour)
 	b.want(fmt.Sprint(b.ensure(owned("agent", "two")), backend.queued), "agent[]2")
 }

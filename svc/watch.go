@@ -124,7 +124,7 @@ func (w *watcher) reconcile(ctx context.Context, specs []Spec) error {
 	if err != nil {
 		return err
 	}
-	prints := w.patience.restrain(sets, w.engine.Traits.Host.FS, began)
+	inputsOf := w.patience.restrain(sets, w.engine.Traits.Host.FS, began)
 	outcome, err := w.engine.Run(ctx, apply.Apply, sets)
 	report := w.report(apply.Apply, sets, outcome)
 	w.tell(ctx, report, err)
@@ -144,7 +144,7 @@ func (w *watcher) reconcile(ctx context.Context, specs []Spec) error {
 			}
 		}
 	}
-	if retry, ok := w.patience.learn(sets, outcome, prints, now); ok && retry.Before(w.due) {
+	if retry, ok := w.patience.learn(sets, outcome, inputsOf, now); ok && retry.Before(w.due) {
 		w.due = retry
 	}
 	return nil

@@ -24,7 +24,7 @@ const examples = `  ensure-running nginx salt-proxy@edge-1
 func (a *app) commands() *cobra.Command {
 	root := a.ensureCommand()
 	root.Use, root.Long, root.Example = "ensure-running NAME...", about, examples
-	root.Version = version()
+	root.Version = buildVersion()
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := cmd.ValidateRequiredFlags()
@@ -48,7 +48,13 @@ func (a *app) commands() *cobra.Command {
 	return root
 }
 
-func version() string {
+// version is set by the release build.
+var version string
+
+func buildVersion() string {
+	if version != "" {
+		return version
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		return info.Main.Version
 	}

@@ -110,12 +110,15 @@ func shell(t *testing.T, dir, script string) string {
 	return string(out)
 }
 
-// The console blocks of the page are one session, and show its real output.
-func TestCommandPage(t *testing.T) {
+func TestCommandPage(t *testing.T) { replayConsole(t, "command.md") }
+func TestREADME(t *testing.T)      { replayConsole(t, "../README.md") }
+
+// The console blocks of a page are one session, and show its real output.
+func replayConsole(t *testing.T, name string) {
 	if !systemdtest.Enter(t) {
 		return
 	}
-	dir, text := t.TempDir(), page(t, "command.md")
+	dir, text := t.TempDir(), page(t, name)
 	if err := saveSnippets(text, dir); err != nil {
 		t.Fatal(err)
 	}

@@ -80,3 +80,10 @@ func TestCheckRunsAsTheServicesUser(t *testing.T) {
 	unit := driver.Unit{Definition: driver.Definition{User: "nobody", Dir: "/"}}
 	must(t, host.Prober{}.Check(t.Context(), unit, []string{"/bin/sh", "-c", `test "$(id -un)" = nobody`}))
 }
+
+func TestBareProgramIsFoundWithoutAPath(t *testing.T) {
+	t.Setenv("PATH", "")
+	if out, err := (host.Runner{}).Run(t.Context(), "sh", "-c", "exit 3"); err != nil || out.Code != 3 {
+		t.Errorf("got %+v and %v", out, err)
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"time"
@@ -36,7 +37,7 @@ func (r Runner) Run(ctx context.Context, argv ...string) (driver.Output, error) 
 
 // Command prepares what Run would run, for callers that stream its output.
 func (r Runner) Command(ctx context.Context, argv ...string) (*exec.Cmd, error) {
-	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
+	cmd := exec.CommandContext(ctx, find(argv[0]), argv[1:]...)
 	cmd.Env = append([]string{Path}, r.Env...)
 	if runtime.GOOS == "windows" {
 		cmd.Env = append(os.Environ(), r.Env...)
@@ -44,6 +45,20 @@ func (r Runner) Command(ctx context.Context, argv ...string) (*exec.Cmd, error) 
 	// A daemon that the command started may keep its pipes open.
 	cmd.WaitDelay = time.Second
 	return cmd, Detach(cmd, r.Account)
+}
+
+// find looks for a bare name on the caller's PATH, and then on the fixed one:
+// cron gives a short PATH, and some callers give none.
+func find(program string) string {
+	if _, err := exec.LookPath(program); err == nil || filepath.Base(program) != program {
+		return program
+	}
+	for _, dir := range filepath.SplitList(strings.TrimPrefix(Path, "PATH=")) {
+		if path, err := exec.LookPath(filepath.Join(dir, program)); err == nil {
+			return path
+		}
+	}
+	return program
 }
 
 // wait runs cmd and gives its exit status.

@@ -17,9 +17,12 @@ const (
 	// so that a restart is owed from then on.
 	Unknown Digest = "unknown"
 
-	absent      Digest = "absent"
-	keyedPrefix        = "hmac:"
-	digestBytes        = 16
+	absent Digest = "absent"
+)
+
+const (
+	keyedPrefix = "hmac:"
+	digestBytes = 16
 )
 
 // Key keeps the digests of private files from being tested against guesses by

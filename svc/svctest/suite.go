@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -176,11 +177,7 @@ func (s *suite) refused(want error, specs ...svc.Spec) {
 func actions(report svc.Report) string {
 	var lines []string
 	for _, result := range report.Services {
-		line := strconv.Quote(result.Name)
-		for _, action := range result.Actions {
-			line += " " + string(action)
-		}
-		lines = append(lines, line)
+		lines = append(lines, fmt.Sprintf("%q %v", result.Name, result.Actions))
 	}
 	return "[" + strings.Join(lines, "; ") + "]"
 }
