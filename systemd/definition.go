@@ -34,7 +34,7 @@ func newDefinition(id string, file *unitFile, dropIns []*unitFile) *definition {
 		d.opaque = d.opaque || dropIn.unreadable
 	}
 	d.merged = all.effective()
-	d.install = d.merged.in("Install")
+	d.install = d.merged.installSection()
 	d.wantsEscaping = d.merged.uses("%I") && !d.merged.uses("%i")
 	if !isService(id) {
 		return d
@@ -44,7 +44,8 @@ func newDefinition(id string, file *unitFile, dropIns []*unitFile) *definition {
 	d.oneshot = kind == "oneshot" || !d.opaque && kind+service("ExecStart")+service("BusName") == ""
 	d.remains = isTrue(service("RemainAfterExit"))
 	d.respawns = service("Restart") != "" && service("Restart") != "no" || service("RestartForceExitStatus") != ""
-	d.soleProcess = !d.opaque && kind != "forking" && service("PAMName")+service("Delegate") == ""
+	d.soleProcess = !d.opaque && kind != "forking" && service("PAMName")+service("Delegate") == "" &&
+		service("ExitType") != "cgroup" && service("KillMode") != "process" && service("KillMode") != "none"
 	return d
 }
 
@@ -52,6 +53,22 @@ func (d *definition) exists() bool { return d.path != "" || d.script != "" }
 
 // known reports whether the files tell all there is to know.
 func (d *definition) known() bool { return d.path != "" && !d.opaque }
+
+// installFiles gives the main file, and the drop-ins that have a say in [Install].
+func (d *definition) installFiles() []*unitFile {
+	files := []*unitFile{&d.unitFile}
+	for _, dropIn := range d.dropIns {
+		if len(dropIn.settings.installSection()) > 0 {
+			files = append(files, dropIn)
+		}
+	}
+	return files
+}
+
+// installedByUs reports whether svckit wrote any of the [Install] section.
+func (d *definition) installedByUs() bool {
+	return slices.ContainsFunc(d.installFiles(), func(file *unitFile) bool { return file.marked })
+}
 
 // conditions gives the lines by which systemd may skip a start without failing it.
 func (d *definition) conditions() []string {

@@ -115,6 +115,8 @@ func TestProcessesOfALargeSetAgreeWithSystemctl(t *testing.T) {
 		m.write(etc+"t@1.service.d/x.conf", "[Service]\nExecStart=\nExecStart=/bin/sh -c 'sleep infinity & exec sleep infinity'\n")
 		m.write(etc+"t@2.service.d/x.conf", "[Service]\nSlice=other.slice\n")
 		m.write(etc+"t@3.service.d/x.conf", "[Service]\nType=forking\nGuessMainPID=no\nExecStart=\nExecStart=/bin/sh -c 'sleep infinity &'\n")
+		m.write(etc+"t@6.service.d/x.conf", "[Service]\nExitType=cgroup\nExecStart=\nExecStart=/bin/sh -c 'sleep infinity &'\n")
+		m.write(etc+"t@7.service.d/x.conf", "[Service]\nKillMode=none\n")
 		var names []string
 		for _, id := range numbered(40) {
 			names = append(names, "t@"+id)
@@ -122,7 +124,9 @@ func TestProcessesOfALargeSetAgreeWithSystemctl(t *testing.T) {
 		m.must(m.do(driver.Start, names...))
 		m.sh("systemctl kill t@4")
 		m.eventually("t@4 is back", func() bool { s := m.status("t@4"); return s.Restarts == 1 && s.State == svc.Running })
-		m.sh("systemctl daemon-reload")
+		m.eventually("t@6 has no main process", func() bool { return systemctl("show", "--value", "-p", "MainPID", "t@6") == "0" })
+		m.write(etc+"t@7.service.d/y.conf", "[Service]\nSlice=other.slice\n")
+		m.sh("systemctl stop t@7; systemctl daemon-reload; systemctl start t@7") // its old process stays behind
 		m.must(os.Remove("/run/systemd/units/invocation:t@5.service"))
 
 		shown := strings.Split(systemctl(append([]string{"show", "-p", "MainPID,NRestarts,InvocationID"}, names...)...), "\n\n")
@@ -147,6 +151,71 @@ func TestSourceAgreesWithSystemctl(t *testing.T) {
 			if got := m.status("a").Source; got != want {
 				t.Errorf("Source = %s, want %s", got, want)
 			}
+		}
+	})
+}
+
+// restartsAgree kills services, and compares what is then reported with systemctl.
+func (m machine) restartsAgree(names ...string) {
+	m.Helper()
+	for _, name := range names {
+		m.sh("systemctl kill -s KILL " + name)
+		m.eventually(name+" is back", func() bool {
+			return systemctl("show", "--value", "-p", "NRestarts", name) == "1" && systemctl("is-active", name) == "active"
+		})
+	}
+	for _, s := range m.inspect(names...) {
+		if s.Restarts != 1 {
+			m.Errorf("%s: Restarts = %d, want 1", s.ID, s.Restarts)
+		}
+	}
+}
+
+const respawning = "[Service]\nRestart=always\nRestartSec=0\n"
+
+func TestRestartsAreCountedWhenTheFileIsNewerThanTheManager(t *testing.T) {
+	inBox(t, func(m machine) {
+		m.install("a.service", sleeper+respawning)
+		m.sh("systemctl start a")
+		m.install("a.service", sleeper)
+		m.restartsAgree("a")
+	})
+}
+
+func TestDropInsAgreeWithSystemctl(t *testing.T) {
+	inBox(t, func(m machine) {
+		const oneshot, simple = "[Service]\nType=oneshot\n", "[Service]\nType=simple\n"
+		for _, name := range []string{"real", "t@", "web-a", "web-b"} {
+			m.install(name+".service", sleeper)
+		}
+		m.must(os.Symlink("real.service", vendorDir+"nick.service"))
+		m.write(etc+"nick.service.d/x.conf", oneshot)
+		m.write(vendorDir+"t@1.service.d/x.conf", simple)
+		m.write(etc+"t@.service.d/x.conf", oneshot)
+		m.write(etc+"t@2.service.d/x.conf", simple)
+		m.write(vendorDir+"web-a.service.d/x.conf", simple)
+		m.write(etc+"web-.service.d/x.conf", oneshot+wanted)
+		for _, name := range []string{"real", "t@1", "t@2", "web-a", "web-b"} {
+			s := m.status(name)
+			if kind := systemctl("show", "--value", "-p", "Type", name); s.Oneshot != (kind == "oneshot") {
+				t.Errorf("%s has the type %s, but got %+v", name, kind, s)
+			}
+			if word := systemctl("is-enabled", name); !agrees(s, word) {
+				t.Errorf("%s is %s, but got %+v", name, word, s)
+			}
+		}
+	})
+}
+
+func TestRunThatEndsDuringTheLookIsNotRunning(t *testing.T) {
+	inBox(t, func(m machine) {
+		m.install("a.service", sleeper)
+		m.sh("systemctl start a")
+		m, tap := m.tapped()
+		// The missing unit is asked about after the list, and before the properties.
+		tap.before("GetUnitFileState", func() { systemctl("stop", "a") })
+		if s := m.inspect("a", "missing")[0]; s.State != svc.Stopped {
+			t.Errorf("got %+v", s)
 		}
 	})
 }

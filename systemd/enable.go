@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -30,7 +31,8 @@ func (e *edit) remove(name string) {
 	e.files = append(e.files, driver.File{Path: name, Type: driver.Absent})
 }
 
-// enable is `systemctl reenable`, but keeps the link of a linked unit.
+// enable makes the links that are missing. Where [Install] may have changed, it
+// also removes those that an earlier version can have left.
 func (t *tree) enable(e *edit, unit installed, install settings, seen ...string) {
 	if slices.Contains(seen, unit.id) || unit.role == generated {
 		return
@@ -41,9 +43,12 @@ func (t *tree) enable(e *edit, unit installed, install settings, seen ...string)
 	if c.taken != "" && c.kept+len(c.missing) == 0 {
 		e.err = fmt.Errorf("its alias %s belongs to another unit; disable that one first", c.taken)
 	}
-	if len(r.wants)+len(r.aliases) > 0 {
-		for _, name := range c.stray {
-			e.remove(name)
+	wantsMore := slices.ContainsFunc(r.wants, func(name string) bool { return slices.Contains(c.missing, name) })
+	if wantsMore || len(seen) == 0 && len(r.wants)+len(r.aliases) > 0 && unit.installedByUs() {
+		for _, name := range c.extra {
+			if !t.addedByHand(name, unit) {
+				e.remove(name)
+			}
 		}
 	}
 	if unit.linked && unit.role == temporary && len(c.missing) > 0 {
@@ -55,6 +60,16 @@ func (t *tree) enable(e *edit, unit installed, install settings, seen ...string)
 	for _, other := range t.companions(r) {
 		t.enable(e, other, other.install, append(seen, unit.id)...)
 	}
+}
+
+// addedByHand reports whether a link that [Install] does not ask for was made
+// after that section was last written, and so cannot be left from an earlier one.
+func (t *tree) addedByHand(name string, unit installed) bool {
+	dir, base := path.Split(name)
+	info, err := os.Lstat(t.real(dir) + "/" + base)
+	return err != nil || !slices.ContainsFunc(unit.installFiles(), func(file *unitFile) bool {
+		return !info.ModTime().After(file.modified)
+	})
 }
 
 // disable also works beneath a mask, and on a unit whose file is gone.

@@ -220,3 +220,52 @@ func TestInstancesAreEnabledEachForItself(t *testing.T) {
 		m.says("disabled\nenabled", "is-enabled", "t@one", "t@two")
 	})
 }
+
+func TestLinkThatAnAdministratorAddedStays(t *testing.T) {
+	inBox(t, func(m machine) {
+		const extra = etc + "rescue.target.wants/"
+		stays := func(names ...string) {
+			t.Helper()
+			for _, name := range names {
+				if !present(extra + name) {
+					t.Fatalf("the link to %s is gone", name)
+				}
+			}
+		}
+		m.install("a.service", sleeper+wanted+"Also=a.socket\n")
+		m.install("a.socket", socketUnit)
+		m.sh("touch -d yesterday " + vendorDir + "a.*; systemctl add-wants rescue.target a.service a.socket")
+		m.changes(enabled("a"), "enable")
+		m.says("enabled", "is-enabled", "a")
+		stays("a.service", "a.socket")
+
+		m.sh("touch -d tomorrow " + vendorDir + "a.*") // as an upgrade would
+		m.holds(enabled("a"))
+		m.must(m.do(driver.Enable, "a"))
+		m.ensure(svc.Spec{Name: "a", Definition: svc.Definition{Env: map[string]string{"A": "1"}}})
+		stays("a.service", "a.socket")
+
+		m.ensure(owned("b", "/bin/sleep", "1000"))
+		m.sh("systemctl add-wants rescue.target b.service")
+		m.changes(owned("b", "/bin/sleep", "2000"), "write refresh restart")
+		stays("b.service")
+
+		m.changes(disabled("a"), "disable")
+		m.says("disabled", "is-enabled", "a")
+	})
+}
+
+func TestTargetThatLeavesTheSpecLosesItsLink(t *testing.T) {
+	inBox(t, func(m machine) {
+		m.install("theirs.service", sleeper)
+		for _, spec := range []svc.Spec{owned("ours", "/bin/sleep", "infinity"), {Name: "theirs"}} {
+			spec.Native.Systemd = driver.SystemdSettings{"Install": {"WantedBy": {"multi-user.target", "rescue.target"}}}
+			m.ensure(spec)
+			spec.Native.Systemd = driver.SystemdSettings{"Install": {"WantedBy": {"multi-user.target"}}}
+			m.changes(spec, "write refresh enable restart")
+			if !present(wantsDir+spec.Name+".service") || present(etc+"rescue.target.wants/"+spec.Name+".service") {
+				t.Error(m.sh("find " + etc))
+			}
+		}
+	})
+}

@@ -235,9 +235,9 @@ func (m machine) launched(pid int, file string) []string {
 	m.Helper()
 	var text string
 	m.eventually("the process has begun", func() bool {
-		name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid))
+		program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid))
 		text = m.read(fmt.Sprintf("/proc/%d/%s", pid, file))
-		return text != "" && !strings.HasPrefix(string(name), "(") && string(name) != "systemd\n"
+		return text != "" && !slices.Contains([]string{"systemd", "systemd-executor"}, filepath.Base(program))
 	})
 	return strings.Split(strings.TrimSuffix(text, "\x00"), "\x00")
 }
@@ -273,7 +273,11 @@ func (m machine) background(ctx context.Context, specs ...svc.Spec) func() error
 type tap struct {
 	mu    sync.Mutex
 	calls map[string]int
+	hooks sync.Map // by method
 }
+
+// before holds up each call of a method until hook has run.
+func (t *tap) before(method string, hook func()) { t.hooks.Store(method, hook) }
 
 // tapped gives the same machine through a tap.
 func (m machine) tapped() (machine, *tap) {
@@ -313,8 +317,12 @@ func (t *tap) relay(client net.Conn) {
 		if err != nil {
 			return
 		}
+		method := fmt.Sprint(message.Headers[dbus.FieldMember].Value())
+		if hook, ok := t.hooks.Load(method); ok {
+			hook.(func())()
+		}
 		t.mu.Lock()
-		t.calls[fmt.Sprint(message.Headers[dbus.FieldMember].Value())]++
+		t.calls[method]++
 		t.mu.Unlock()
 		_, _ = io.WriteString(manager, raw.String())
 	}

@@ -31,6 +31,16 @@ type observed struct {
 
 // Inspect implements [driver.Backend].
 func (b *Backend) Inspect(ctx context.Context, units []driver.Unit, depth driver.Depth) ([]driver.Status, error) {
+	statuses, err := b.inspect(ctx, units, depth)
+	// A look takes several calls, and a run can end between them.
+	endedMeanwhile := func(s driver.Status) bool { return s.State == driver.Running && s.RunID == "" && isService(s.ID) }
+	if err == nil && depth == driver.Full && slices.ContainsFunc(statuses, endedMeanwhile) {
+		return b.inspect(ctx, units, depth)
+	}
+	return statuses, err
+}
+
+func (b *Backend) inspect(ctx context.Context, units []driver.Unit, depth driver.Depth) ([]driver.Status, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -212,7 +222,8 @@ func (r *request) openQuestions(loaded []*observed, depth driver.Depth) []query 
 		if !isService(o.id) {
 			continue
 		}
-		if o.respawns || !o.known() {
+		// The manager may go by older files, so these only spare a large batch its calls.
+		if o.respawns || !o.known() || len(loaded) < minShortcut {
 			ask("Service.NRestarts", &o.restarts)
 		}
 		if s.State != driver.Running {

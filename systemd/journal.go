@@ -52,6 +52,9 @@ func (b *Backend) Logs(ctx context.Context, unit driver.Unit, opts driver.LogOpt
 		if opts.Follow {
 			args = append(args, "--follow")
 		}
+		if namespace := found.literal("LogNamespace"); namespace != "" {
+			args = append(args, "--namespace=+"+namespace) // systemd's own lines are in the default one
+		}
 		about := []string{b.layout.unitField() + "=" + found.id, "_UID=" + strconv.Itoa(b.layout.managerUID())}
 		args = append(args, "_SYSTEMD_"+about[0])
 		if b.layout.user {
@@ -67,12 +70,24 @@ func (b *Backend) Logs(ctx context.Context, unit driver.Unit, opts driver.LogOpt
 }
 
 // logFile gives the file that takes the service's output in the journal's place.
+// Where output and errors part, the errors count: they say why it failed.
 func (u installed) logFile() string {
-	kind, file, _ := strings.Cut(u.merged.last("Service", "StandardOutput"), ":")
-	if file = parseName(u.id).expand(file); kind == "fd" || strings.Contains(file, "%") {
-		return ""
+	target := u.literal("StandardError")
+	if target == "" || target == "inherit" || target == "null" {
+		target = u.literal("StandardOutput")
 	}
-	return file
+	if kind, file, _ := strings.Cut(target, ":"); kind != "fd" {
+		return file
+	}
+	return ""
+}
+
+// literal gives a setting of the service, or "" if only the manager can expand it.
+func (u installed) literal(key string) string {
+	if value := parseName(u.id).expand(u.merged.last("Service", key)); !strings.Contains(value, "%") {
+		return value
+	}
+	return ""
 }
 
 // unitField is where the manager names the unit that its own message is about.

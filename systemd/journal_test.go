@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/svckit/svckit/svc"
+	"github.com/svckit/svckit/svc/driver"
 )
 
 func (m machine) awaitLogs(name string, count int, want ...string) {
@@ -54,6 +55,21 @@ func TestLogsFollowAcrossRestarts(t *testing.T) {
 		}
 		if !slices.Equal(got, []string{"1", "2", "3"}) {
 			t.Errorf("got %q", got)
+		}
+	})
+}
+
+func TestLogsAreFoundWhereErrorsGo(t *testing.T) {
+	inBox(t, func(m machine) {
+		for name, settings := range map[string]string{
+			"two-files": "StandardOutput=append:/run/out\nStandardError=append:/run/err\n",
+			"journal":   "StandardOutput=append:/run/out\nStandardError=journal\n",
+			"inherit":   "StandardOutput=append:/run/both\nStandardError=inherit\n",
+			"namespace": "LogNamespace=%N\n",
+		} {
+			m.install(name+".service", "[Service]\nExecStart=/bin/sh -c 'echo boom >&2; exec sleep infinity'\n"+settings)
+			m.must(m.do(driver.Start, name))
+			m.awaitLogs(name, 1, "boom")
 		}
 	})
 }

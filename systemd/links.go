@@ -69,7 +69,7 @@ func (t *tree) futureInstall(found installed, unit driver.Unit) settings {
 			own = append(own, setting{"Install", key, unit.Expand(value)})
 		}
 	}
-	all, pending := found.settings.in("Install"), own
+	all, pending := found.settings.installSection(), own
 	if unit.Owned() {
 		all, pending = own, nil
 	}
@@ -78,7 +78,7 @@ func (t *tree) futureInstall(found installed, unit driver.Unit) settings {
 			all, pending = append(all, pending...), nil
 		}
 		if unit.Owned() || dropIn.path != t.dropInPath(found.id) {
-			all = append(all, dropIn.settings.in("Install")...)
+			all = append(all, dropIn.settings.installSection()...)
 		}
 	}
 	return append(all, pending...).effective()
@@ -150,7 +150,7 @@ func (t *tree) companions(r rules) []installed {
 type comparison struct {
 	present []link   // all that disabling removes
 	missing []string // asked for and not there
-	stray   []string // there for good, and not asked for
+	extra   []string // there for good, and not asked for
 	taken   string   // the path of an alias that belongs to another unit
 	kept    int      // how many are there for good, as asked
 	fixed   []link   // those that a package, a generator or `--global` made
@@ -167,7 +167,7 @@ func (t *tree) compare(unit installed, r rules) (c comparison) {
 		if l.role == persistent && slices.Contains(r.wants, l.path) {
 			c.kept++
 		} else if l.role == persistent {
-			c.stray = append(c.stray, l.path)
+			c.extra = append(c.extra, l.path)
 		}
 	}
 	for _, want := range r.wants {
@@ -235,9 +235,9 @@ func (t *tree) enablement(unit installed, install settings, seen ...string) enab
 	case hasRules && len(c.present) == 0 && (byGenerator || len(c.fixed) > 0 && parseName(unit.id).templated):
 		e.enabled, e.static = true, true // as systemctl sees it, and no link of ours could undo it
 	case hasRules:
-		e.enabled = c.kept > 0 && len(c.missing)+len(c.stray) == 0
+		e.enabled = c.kept > 0 && len(c.missing) == 0 && !t.outdated(unit, c.extra)
 		e.partly = !e.enabled && len(c.present) > 0
-	case len(c.stray) > 0:
+	case len(c.extra) > 0:
 		e.enabled = true // by `systemctl add-wants`, which disabling undoes
 	case len(r.also) > 0:
 		return t.enablementThrough(r, append(seen, unit.id))
@@ -245,6 +245,14 @@ func (t *tree) enablement(unit installed, install settings, seen ...string) enab
 		e.enabled, e.static = len(c.fixed) > 0, unit.exists()
 	}
 	return e
+}
+
+// outdated reports whether one of the extra links is asked for by the section on
+// disk, which svckit is about to replace. Any other may be an administrator's.
+func (t *tree) outdated(unit installed, extra []string) bool {
+	return slices.ContainsFunc(extra, func(name string) bool {
+		return slices.Contains(t.rulesOf(unit.id, unit.install).wants, name)
+	})
 }
 
 // enablementThrough judges an indirect unit by those that enabling it enables.

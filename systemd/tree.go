@@ -4,13 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/svckit/svckit/internal/host"
 	"github.com/svckit/svckit/svc/driver"
@@ -29,7 +29,8 @@ type tree struct {
 	err         error              // the first directory that could not be listed
 	fragments   map[string]*fragment
 	definitions map[string]*definition
-	wants       map[string][]link // nil until linksTo is called
+	wants       map[string][]link   // nil until linksTo is called
+	aliases     map[string][]string // nil until aliasesWithDropIns is called
 }
 
 // entry is a name in a search directory.
@@ -127,6 +128,7 @@ type unitFile struct {
 	linked     bool // it lies outside the search path
 	marked     bool
 	unreadable bool
+	modified   time.Time
 	settings   settings
 }
 
@@ -142,7 +144,11 @@ func (t *tree) read(name string) (file *unitFile, mask bool) {
 		return nil, err == nil && !info.IsDir()
 	}
 	data, err := os.ReadFile(onDisk)
-	return &unitFile{path: name, marked: driver.Marked(data), unreadable: err != nil, settings: parseUnitFile(string(data))}, false
+	file = &unitFile{path: name, marked: driver.Marked(data), unreadable: err != nil, settings: parseUnitFile(string(data))}
+	if info != nil {
+		file.modified = info.ModTime()
+	}
+	return file, false
 }
 
 func (t *tree) fragment(name string) *fragment {
@@ -228,39 +234,6 @@ func (t *tree) define(id string, file *unitFile, shared bool) *definition {
 		t.definitions[id] = d
 	}
 	return d
-}
-
-// dropIns gives the files that adjust a unit, in the order in which they apply.
-func (t *tree) dropIns(id string) []*unitFile {
-	name := parseName(id)
-	owners := []string{id}
-	if name.instance != "" {
-		owners = append(owners, name.template())
-	}
-	for i := len(name.prefix) - 2; i > 0; i-- {
-		if name.prefix[i] == '-' {
-			owners = append(owners, name.prefix[:i+1]+name.suffix)
-		}
-	}
-	owners = append(owners, strings.TrimPrefix(name.suffix, "."))
-
-	paths := map[string]string{} // of two files with one name, the first wins
-	for _, owner := range owners {
-		for _, dir := range t.entries[owner+".d"] {
-			for _, e := range t.list(dir.path()) {
-				if _, taken := paths[e.Name()]; !taken && path.Ext(e.Name()) == ".conf" && e.Name()[0] != '.' {
-					paths[e.Name()] = dir.path() + "/" + e.Name()
-				}
-			}
-		}
-	}
-	var files []*unitFile
-	for _, base := range slices.Sorted(maps.Keys(paths)) {
-		if file, _ := t.read(paths[base]); file != nil {
-			files = append(files, file)
-		}
-	}
-	return files
 }
 
 // foreign gives a definition without the mark that ours for id would replace,

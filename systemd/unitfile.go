@@ -71,10 +71,10 @@ func (s settings) effective() settings {
 	return kept
 }
 
-func (s settings) in(section string) settings {
+func (s settings) installSection() settings {
 	var kept settings
 	for _, line := range s {
-		if line.section == section {
+		if line.section == "Install" {
 			kept = append(kept, line)
 		}
 	}

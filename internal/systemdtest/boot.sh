@@ -53,6 +53,7 @@ chroot "$root" sh -euc '
 	printf "[Unit]\nRequires=sysinit.target\nAfter=sysinit.target\n" >basic.target
 	ln -s /dev/null systemd-journald-audit.socket
 	ln -s /dev/null modprobe@.service
+	ln -s /dev/null tmp.mount # it would hide the files of the test
 	ln -s /lib/systemd/system/systemd-journald.service multi-user.target.wants/
 	[ -z "$0" ] || ln -s /lib/systemd/system/dbus.service multi-user.target.wants/
 	printf "[Journal]\nStorage=volatile\nReadKMsg=no\nAudit=\n" >../journald.conf.d/box.conf
