@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -196,7 +197,8 @@ func TestStopGivesUpAtTheTimeout(t *testing.T) {
 	pid := s.do(driver.Start).PID
 	s.line(1)
 	s.unit.Timeout = 50 * time.Millisecond
-	if err := s.try(driver.Stop); !errors.Is(err, context.DeadlineExceeded) || s.status().PID != pid {
+	if err := s.try(driver.Stop); !errors.Is(err, context.DeadlineExceeded) || s.status().PID != pid ||
+		!strings.Contains(err.Error(), "stop timeout of 10s") {
 		t.Errorf("got %v, %+v", err, s.status())
 	}
 	s.must(proc.Send(pid, proc.Kill))
@@ -416,4 +418,39 @@ func FuzzRunFile(f *testing.F) {
 			t.Errorf("got %+v", runs)
 		}
 	})
+}
+
+func TestSignalsThatTheCallerIgnoresReachTheService(t *testing.T) {
+	signal.Ignore(syscall.SIGHUP) // as under nohup
+	defer signal.Reset(syscall.SIGHUP)
+	def := script(`trap 'echo reloaded' HUP; echo up; while :; do sleep 0.05; done`)
+	def.Reloadable = true
+	s := install(t, def)
+	s.do(driver.Start)
+	s.line(1)
+	if s.do(driver.Reload); s.line(2) != "reloaded" {
+		t.Errorf("got the log %q", s.log())
+	}
+	if !signal.Ignored(syscall.SIGHUP) {
+		t.Error("the caller no longer ignores SIGHUP")
+	}
+}
+
+func TestErrorsNameTheCause(t *testing.T) {
+	program := func(text string) []string {
+		path := filepath.Join(t.TempDir(), "program")
+		if err := os.WriteFile(path, []byte(text), 0o755); err != nil {
+			t.Fatal(err)
+		}
+		return []string{path}
+	}
+	for want, def := range map[string]driver.Definition{
+		"interpreter":     {Exec: program("#!/bin/sh\r\n")},
+		"#! line":         {Exec: program("echo hello\n")},
+		"not a directory": {Exec: sleeper.Exec, Dir: "/dev/null"},
+	} {
+		if err := install(t, def).try(driver.Start); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want a word on %q", err, want)
+		}
+	}
 }

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"slices"
 	"strconv"
+	"syscall"
 	"time"
 
 	"github.com/svckit/svckit/internal/host"
@@ -58,6 +59,7 @@ func (b *Backend) start(ctx context.Context, s *survey, units []driver.Unit, res
 		}
 	}
 
+	defer proc.CatchIgnored()()
 	lastFD := proc.LastInherited()
 	return each(ctx, units, func(i int) error {
 		if errs[i] != nil || launches[i] == nil {
@@ -76,10 +78,8 @@ func (b *Backend) prepare(unit driver.Unit) (*launch, error) {
 	if err := (host.Lookup{}).Program(def.Exec[0]); err != nil {
 		return nil, err
 	}
-	if def.Dir != "" {
-		if info, err := os.Stat(def.Dir); err != nil || !info.IsDir() {
-			return nil, fmt.Errorf("the working directory %s does not exist; create it first", def.Dir)
-		}
+	if err := checkDir(cmp.Or(def.Dir, "/")); err != nil {
+		return nil, err
 	}
 	if l.account, err = host.FindAccount(def.User, def.Group); err != nil {
 		return nil, err
@@ -93,6 +93,34 @@ func (b *Backend) prepare(unit driver.Unit) (*launch, error) {
 	}
 	l.env, err = environment(def, l.account)
 	return l, err
+}
+
+func checkDir(dir string) error {
+	switch info, err := os.Stat(dir); {
+	case errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("the working directory %s does not exist; create it first", dir)
+	case err != nil:
+		return fmt.Errorf("look at the working directory: %w", err)
+	case !info.IsDir():
+		return fmt.Errorf("the working directory %s is not a directory", dir)
+	}
+	return nil
+}
+
+// cannotRun explains the kernel's refusal of a program that is known to exist.
+func cannotRun(cmd *exec.Cmd, err error) error {
+	cause, ok := errors.AsType[*fs.PathError](err)
+	if !ok {
+		return err
+	}
+	var advice string
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		advice = "; the interpreter or loader that it names is missing, or its lines end in CRLF"
+	case errors.Is(err, syscall.ENOEXEC):
+		advice = "; it is built for another machine, or is a script without a #! line"
+	}
+	return fmt.Errorf("cannot run %s in %s: %w%s", cmd.Path, cmd.Dir, cause.Err, advice)
 }
 
 // wrap puts a shell script before the command. The script gets numbers and then
@@ -152,10 +180,7 @@ func (s *survey) spawn(l *launch, lastFD int, keep ...run) error {
 		if len(keep) == 0 {
 			_ = remove(path)
 		}
-		if cause, ok := errors.AsType[*fs.PathError](err); ok {
-			return fmt.Errorf("cannot run %s in %s: %w", cmd.Path, cmd.Dir, cause.Err)
-		}
-		return err
+		return cannotRun(cmd, err)
 	}
 
 	pid := cmd.Process.Pid
@@ -216,6 +241,7 @@ exec "$@"`
 func (b *Backend) queueRestart(s *survey, unit driver.Unit) error {
 	b.starting.Lock()
 	defer b.starting.Unlock()
+	defer proc.CatchIgnored()()
 	found, err := s.look(unit)
 	if err != nil {
 		return err

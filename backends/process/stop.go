@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -93,8 +94,11 @@ func (e ending) press(unit driver.Unit) error {
 	if err := proc.SendGroup(e.leader.PID, sig); errors.Is(err, driver.ErrPermission) && waited > time.Second {
 		return err
 	}
-	if unit.Timeout > 0 && waited >= unit.Timeout {
-		return batch.TimedOut(unit)
+	switch {
+	case unit.Timeout <= 0 || waited < unit.Timeout:
+		return nil
+	case waited < e.grace:
+		return fmt.Errorf("%w, and SIGKILL is due only after its stop timeout of %v; allow a longer timeout", batch.TimedOut(unit), e.grace)
 	}
-	return nil
+	return batch.TimedOut(unit)
 }

@@ -54,6 +54,23 @@ func LastInherited() int {
 	return 2
 }
 
+// CatchIgnored drops by hand the signals that the caller ignores, as it does under
+// nohup(1), until restore is called. A child would otherwise ignore them too.
+func CatchIgnored() (restore func()) {
+	var ignored []os.Signal
+	for _, sig := range []os.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGPIPE, unix.SIGTERM} {
+		if signal.Ignored(sig) {
+			ignored = append(ignored, sig)
+			signal.Notify(make(chan os.Signal, 1), sig)
+		}
+	}
+	return func() {
+		for _, sig := range ignored {
+			signal.Ignore(sig)
+		}
+	}
+}
+
 func notifyChildEnded(c chan<- os.Signal) { signal.Notify(c, unix.SIGCHLD) }
 
 // tryWait collects a child if it has ended. The exit is nil where something

@@ -34,6 +34,9 @@ func OwnGroup() int { return -1 }
 // LastInherited is standard error here.
 func LastInherited() int { return 2 }
 
+// CatchIgnored does nothing here.
+func CatchIgnored() (restore func()) { return func() {} }
+
 func notifyChildEnded(chan<- os.Signal) {}
 
 func tryWait(int) (*driver.Exit, bool) { return nil, true }
