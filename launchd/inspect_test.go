@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/svckit/svckit/launchd"
 	"github.com/svckit/svckit/launchd/launchdsim"
 	"github.com/svckit/svckit/svc"
 	"github.com/svckit/svckit/svc/driver"
@@ -248,4 +249,46 @@ func TestLogsOfAnInstalledJob(t *testing.T) {
 	if slices.Sort(followed); !slices.Equal(followed, []string{"e2", "o2", "up"}) {
 		t.Errorf("followed %q", followed)
 	}
+}
+
+// Apple promises to keep "list", and nothing about "print".
+func TestRootManagesWithoutPrint(t *testing.T) {
+	for name, answer := range map[string]driver.Output{
+		"another format": {Stdout: "{}\n"},
+		"a refusal":      {Stderr: "Usage: launchctl print <service-target>\n", Code: 64},
+	} {
+		t.Run(name, func(t *testing.T) {
+			sim := launchdsim.New(t.TempDir(), launchdsim.Options{})
+			if _, err := sim.Install("agent", keys{"Program": steady, "KeepAlive": true}); err != nil {
+				t.Fatal(err)
+			}
+			if err := sim.Program(steady, nil); err != nil {
+				t.Fatal(err)
+			}
+			runner, opts := canned{sim, map[string]driver.Output{"launchctl print system": answer}}, sim.BackendOptions()
+			opts.Runner = runner
+			manager := svc.New(launchd.New(opts))
+			if _, err := manager.Ensure(t.Context(), svc.Spec{Name: "agent"}); err != nil || sim.Job("agent").PID == 0 {
+				t.Fatalf("it did not start: %v", err)
+			}
+
+			runner.answers["launchctl list"] = driver.Output{Stdout: "{}\n"}
+			if status, err := manager.Service("agent").Status(t.Context()); err == nil {
+				t.Errorf("a list in another format was taken to say %s", status.State)
+			}
+		})
+	}
+}
+
+// canned answers some commands in place of a Runner.
+type canned struct {
+	driver.Runner
+	answers map[string]driver.Output
+}
+
+func (c canned) Run(ctx context.Context, argv ...string) (driver.Output, error) {
+	if answer, ok := c.answers[strings.Join(argv, " ")]; ok {
+		return answer, nil
+	}
+	return c.Runner.Run(ctx, argv...)
 }

@@ -1,10 +1,10 @@
 package launchd
 
 import (
-	"regexp"
 	"strconv"
 	"strings"
 
+	"github.com/svckit/svckit/internal/lazy"
 	"github.com/svckit/svckit/svc/driver"
 )
 
@@ -102,7 +102,7 @@ func parseList(output string) map[string]row {
 	return rows
 }
 
-var overrideLine = regexp.MustCompile(`^"(.*)" => (\w+)$`)
+var overrideLine = lazy.Regexp(`^"(.*)" => (\w+)$`)
 
 // parseOverrides reads which labels are disabled, and which are explicitly
 // enabled, in "print-disabled DOMAIN" or "print DOMAIN".
@@ -110,7 +110,7 @@ func parseOverrides(output string) (disabled map[string]bool, ok bool) {
 	lines, found := block(output, "disabled services")
 	disabled = map[string]bool{}
 	for _, line := range lines {
-		match := overrideLine.FindStringSubmatch(line)
+		match := overrideLine().FindStringSubmatch(line)
 		if match == nil {
 			continue
 		}

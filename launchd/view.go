@@ -3,6 +3,7 @@ package launchd
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/svckit/svckit/svc/driver"
 )
@@ -43,29 +44,38 @@ func (v *view) fill(ctx context.Context, d domain, t *table) error {
 		return err
 	case d != systemDomain && (out.Code == codeNoDomain || out.Code == codeWrongDomain):
 		return nil
-	case out.Code != 0:
-		return driver.Errorf(driver.ErrNoManager, "%w", v.refusal("print", out))
 	}
 	t.exists = true
 	if overrides, ok := parseOverrides(out.Stdout); ok {
 		t.overrides = overrides
 	}
-	var ok bool
-	if t.rows, ok = parseDomain(out.Stdout); ok {
-		return nil
+	rows, ok := parseDomain(out.Stdout)
+	switch {
+	case ok && out.Code == 0:
+		t.rows = rows
+	case d == systemDomain && v.caller.UID == 0:
+		t.rows, err = v.list(ctx)
+	case out.Code != 0:
+		err = driver.Errorf(driver.ErrNoManager, "%w", v.refusal("print", out))
+	default:
+		err = unknownFormat("print " + string(d))
 	}
-	// Apple promises to keep only the format of "list", which takes no domain
-	// and shows root the system's.
-	if d != systemDomain || v.caller.UID != 0 {
-		return unknownFormat("print " + string(d))
+	return err
+}
+
+// list is the one query whose format Apple promises to keep. It takes no domain,
+// and shows root the system's.
+func (v *view) list(ctx context.Context) (map[string]row, error) {
+	out, err := v.run(ctx, commandLimit, "launchctl", "list")
+	switch {
+	case err != nil:
+		return nil, err
+	case out.Code != 0:
+		return nil, driver.Errorf(driver.ErrNoManager, "%w", v.refusal("list", out))
+	case !strings.HasPrefix(out.Stdout, "PID"):
+		return nil, unknownFormat("list")
 	}
-	if out, err = v.run(ctx, commandLimit, "launchctl", "list"); err != nil {
-		return err
-	}
-	if t.rows = parseList(out.Stdout); out.Code != 0 {
-		return v.refusal("list", out)
-	}
-	return nil
+	return parseList(out.Stdout), nil
 }
 
 func unknownFormat(command string) error {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/svckit/svckit/internal/shell"
 	"github.com/svckit/svckit/rcd/internal/rcconf"
 	"github.com/svckit/svckit/svc/driver"
 )
@@ -18,15 +19,13 @@ func (t *tree) adopt(unit driver.Unit, name string) (d draft, found bool, err er
 		return draft{}, false, nil
 	}
 	template, def := t.templateName(unit.Name), unit.Expanded()
-	entry, command := t.entry(name), commandKey(def.Exec)
-	switch {
+	switch entry := t.entry(name); {
 	case entry.Type == driver.Absent:
-		if other := t.linksOf(template)[command]; other != "" {
-			return draft{}, true, linkInTheWay(other, "already runs this command under another name")
-		}
+		err := t.unclaimed(template, def.Exec)
+		return draft{}, err != nil, err
 	case !t.linksTo(entry, template):
-	case t.commandOf(name) != command:
-		return draft{}, true, linkInTheWay(name, fmt.Sprintf("does not run %s", quoteAll(def.Exec)))
+	case t.commandOf(name) != commandKey(def.Exec):
+		return draft{}, true, linkInTheWay(name, fmt.Sprintf("does not run %s", shell.Join(def.Exec)))
 	case !onlyExec(def):
 		return draft{}, true, linkInTheWay(name, "lacks the other settings of this definition")
 	default:
@@ -48,8 +47,8 @@ func onlyExec(def driver.Definition) bool {
 	return def.Empty() && native.Rtable == nil && native.Logger == ""
 }
 
-// linksOf gives the names of the links to a template, by their commands.
-func (t *tree) linksOf(template string) map[string]string {
+// unclaimed refuses a new instance whose command a link to the template runs.
+func (t *tree) unclaimed(template string, command []string) error {
 	if t.links[template] == nil {
 		t.links[template] = map[string]string{}
 		for _, name := range t.list(rcconf.ScriptDir) {
@@ -58,7 +57,10 @@ func (t *tree) linksOf(template string) map[string]string {
 			}
 		}
 	}
-	return t.links[template]
+	if other := t.links[template][commandKey(command)]; other != "" {
+		return linkInTheWay(other, "already runs this command under another name")
+	}
+	return nil
 }
 
 // commandOf gives the commandKey of an installed script, or "" if only running

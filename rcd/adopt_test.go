@@ -54,3 +54,18 @@ func TestDefinitionRefusesALinkInItsWay(t *testing.T) {
 		})
 	}
 }
+
+func TestInstanceThatALinkRunsUnderAnotherName(t *testing.T) {
+	for id, suffix := range map[string]string{"edge-1": "edge_1", "core.example.com": "core"} {
+		h := saltHost(t, rcdsim.Salt{})
+		h.byHand(suffix, "--proxyid "+id)
+		before := h.tree()
+		refused(t, h.try(proxies(id)), svc.ErrInvalid, "/etc/rc.d/salt_proxy_"+suffix+" already runs this command")
+		equal(t, h.tree(), before)
+	}
+}
+
+func TestCopyNeedsItsScript(t *testing.T) {
+	_, err := newHost(t).m.Render(proxies("core.example.com"))
+	refused(t, err, svc.ErrNotInstalled, "needs a copy of that script")
+}

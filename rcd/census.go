@@ -5,8 +5,9 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"unicode"
 
-	"github.com/svckit/svckit/rcd/internal/lazy"
+	"github.com/svckit/svckit/internal/lazy"
 	"github.com/svckit/svckit/rcd/internal/pexp"
 	"github.com/svckit/svckit/rcd/internal/rcconf"
 	"github.com/svckit/svckit/svc/driver"
@@ -22,8 +23,8 @@ type census struct {
 	claims    map[int][]*run     // the runs whose pattern matches each pid
 	writers   map[string]process // by syslog tag, what is piped to logger(1)
 
-	// oneTable is set where ps shows every process in routing table 0.
-	oneTable bool
+	// partial is set where ps shows neither routing tables nor control characters.
+	partial bool
 }
 
 // run is a run file: what a daemon was started with.
@@ -57,7 +58,7 @@ var loggerCommand = lazy.Regexp(`^logger -isp \S+ -t (\w+)$`)
 
 // takeCensus spawns one process, or none if no name has a script or a run file.
 func (b *Backend) takeCensus(ctx context.Context, t *tree, names []string) (*census, error) {
-	c := &census{tree: t, runs: map[string]*run{}, claims: map[int][]*run{}, writers: map[string]process{}, oneTable: !b.ps.rtables}
+	c := &census{tree: t, runs: map[string]*run{}, claims: map[int][]*run{}, writers: map[string]process{}, partial: !b.ps.complete}
 	for _, name := range t.list(rcconf.RunDir) {
 		file, err := t.read(runPath(name))
 		if file.Type == driver.Absent {
@@ -148,22 +149,27 @@ func (c *census) sight(name string) sighting {
 	s.direct = script == nil || !slices.Equal(s.own, signalled)
 	if script != nil {
 		_, checksItself := script.Functions["rc_check"]
-		s.ask = s.ask || checksItself || script.Meta() || c.oneTable && c.usesTables(name)
+		s.ask = s.ask || checksItself || script.Meta() || c.partial && c.needsMore(name)
 	}
 	s.ask = s.ask && script != nil
 	sortMainFirst(s.own)
 	return s
 }
 
-// usesTables reports whether a service is set to run outside routing table 0, or
-// any other was started there.
-func (c *census) usesTables(name string) bool {
+// needsMore reports whether telling a service's processes takes what a partial
+// listing lacks. Any daemon in another routing table could pass for it.
+func (c *census) needsMore(name string) bool {
+	vars := c.vars(name)
+	patterns := vars.Get("pexp")
 	for _, r := range c.runs {
 		if r.rtable() != "0" {
 			return true
 		}
+		if r.name == name {
+			patterns += r.values["pexp"]
+		}
 	}
-	return c.vars(name).Get("daemon_rtable") != "0"
+	return vars.Get("daemon_rtable") != "0" || strings.ContainsFunc(patterns, unicode.IsControl)
 }
 
 // sortMainFirst puts first the oldest process that is no child of another.

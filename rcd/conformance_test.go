@@ -23,14 +23,6 @@ func TestMain(m *testing.M) {
 
 func lacks() []svctest.Feature { return []svctest.Feature{svctest.RestartPolicy, svctest.ExitStatus} }
 
-func commandLine(argv []string) string {
-	var words []string
-	for _, arg := range argv {
-		words = append(words, shell.Quote(arg))
-	}
-	return strings.Join(words, " ")
-}
-
 func TestConformance(t *testing.T) {
 	svctest.Run(t, func(t *testing.T) svctest.Harness {
 		const program, dir = "/usr/local/bin/stand-in", "/suite"
@@ -43,7 +35,7 @@ func TestConformance(t *testing.T) {
 		return svctest.Harness{
 			Backend: h.Backend(), Dir: dir, Program: program, Kill: h.Kill, Lacks: lacks(),
 			Install: func(name string, argv []string) {
-				h.install(strings.ReplaceAll(name, "-", "_"), commandLine(argv), "rc_bg=YES")
+				h.install(strings.ReplaceAll(name, "-", "_"), shell.Join(argv), "rc_bg=YES")
 			},
 			Process: func(pid int) (argv, env []string) {
 				all := h.Processes()
@@ -65,7 +57,7 @@ func TestOpenBSD(t *testing.T) {
 		backend := rcd.New(rcd.Options{})
 		install := func(name string, argv []string) {
 			path := "/etc/rc.d/" + strings.ReplaceAll(name, "-", "_")
-			script := "#!/bin/ksh\ndaemon=" + shell.Quote(commandLine(argv)) + "\n. /etc/rc.d/rc.subr\nrc_bg=YES\nrc_cmd $1\n"
+			script := "#!/bin/ksh\ndaemon=" + shell.Quote(shell.Join(argv)) + "\n. /etc/rc.d/rc.subr\nrc_bg=YES\nrc_cmd $1\n"
 			must(t, os.WriteFile(path, []byte(script), 0o555))
 			t.Cleanup(func() {
 				ctx, units := context.WithoutCancel(t.Context()), []driver.Unit{{Name: name}}

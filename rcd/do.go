@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/svckit/svckit/internal/batch"
+	"github.com/svckit/svckit/internal/shell"
 	"github.com/svckit/svckit/svc/driver"
 )
 
@@ -76,7 +77,7 @@ func (b *Backend) perform(ctx context.Context, op driver.Op, j job) error {
 	case op == driver.Reload:
 		return b.rcctl(ctx, "reload", j)
 	case op == driver.QueueRestart:
-		return b.queueRestart(ctx, j)
+		return b.succeed(ctx, shell.Later(rcctl, "-f", "restart", j.name)...)
 	case op == driver.Start && running:
 		// If its own check fails, rcctl would start another beside it.
 		if !j.ask || b.rcctl(ctx, "check", j) == nil {
@@ -157,14 +158,6 @@ func (b *Backend) rcctl(ctx context.Context, verb string, j job) error {
 		return driver.Errorf(driver.ErrNotRunning, "rcctl %s failed: %s", verb, complaint)
 	}
 	return fmt.Errorf("rcctl %s failed: %s", verb, complaint)
-}
-
-// queued leaves a shell behind that outlives the caller. The runner gives it a
-// session of its own, and no daemon's pattern matches it.
-const queued = `exec </dev/null >/dev/null 2>&1; (sleep 1; exec "$@") &`
-
-func (b *Backend) queueRestart(ctx context.Context, j job) error {
-	return b.succeed(ctx, "/bin/sh", "-c", queued, "svckit", rcctl, "-f", "restart", j.name)
 }
 
 func (b *Backend) succeed(ctx context.Context, argv ...string) error {

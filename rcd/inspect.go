@@ -9,13 +9,13 @@ import (
 	"strings"
 
 	"github.com/svckit/svckit/internal/batch"
-	"github.com/svckit/svckit/rcd/internal/lazy"
+	"github.com/svckit/svckit/internal/lazy"
 	"github.com/svckit/svckit/rcd/internal/rcconf"
 	"github.com/svckit/svckit/svc/driver"
 )
 
 const (
-	rcctl = "/usr/sbin/rcctl"
+	rcctl = "rcctl"
 
 	// workers is how many rcctl run at once. More only compete for the processor.
 	workers = 8

@@ -1,12 +1,14 @@
 package rcd
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
-	"github.com/svckit/svckit/rcd/internal/lazy"
+	"github.com/svckit/svckit/internal/lazy"
+	"github.com/svckit/svckit/internal/shell"
 	"github.com/svckit/svckit/rcd/internal/pexp"
 	"github.com/svckit/svckit/svc/driver"
 )
@@ -44,17 +46,22 @@ func (t *tree) renderInstance(unit driver.Unit, name string, values map[string]s
 	linkable := flagsErr == nil && (readable || linked)
 	script := t.entry(in.template).script
 	if script == nil {
-		var d draft
-		if linkable {
-			var err error
-			if d, err = in.link(flags); err != nil {
-				return draft{}, err
-			}
+		missing := t.installed(driver.Unit{}, in.template)
+		if !linkable {
+			return draft{}, fmt.Errorf("%w, and with this id or these args the instance needs a copy of that script", missing)
 		}
-		return d, t.installed(driver.Unit{}, in.template)
+		d, err := in.link(flags)
+		return d, cmp.Or(err, missing)
 	}
 	if err := shareable(script); err != nil {
 		return draft{}, err
+	}
+	// With the id in its command, it is the same instance under any name.
+	if !exists && !slices.Equal(args, unit.Args) {
+		words, _ := script.Eval(name, map[string]string{"flags": " "}).Command()
+		if err := t.unclaimed(in.template, append(words, args...)); err != nil {
+			return draft{}, err
+		}
 	}
 	shape, shapeErr := shapeOf(script, name)
 	_, checksItself := script.Functions["rc_check"]
@@ -196,7 +203,7 @@ func (in instance) copy(script *script, shape shape, args []string) (draft, erro
 	}
 	flags, err := asFlags(args)
 	if err != nil {
-		flags = quoteAll(args)
+		flags = shell.Join(args)
 		for _, function := range slices.Sorted(maps.Keys(script.Functions)) {
 			if strings.Contains(script.Functions[function], "daemon_flags") {
 				return draft{}, noInstances(script, "its %s may not keep the quoting that %q needs", function, joined)

@@ -245,7 +245,7 @@ type recorder struct {
 }
 
 func (r *recorder) Run(ctx context.Context, argv ...string) (driver.Output, error) {
-	if argv[0] == "/usr/sbin/rcctl" {
+	if argv[0] == "rcctl" {
 		r.rcctl = append(r.rcctl, strings.Join(argv[1:], " "))
 	}
 	return r.Runner.Run(ctx, argv...)

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/svckit/svckit/internal/lazy"
 	"github.com/svckit/svckit/internal/logfile"
-	"github.com/svckit/svckit/rcd/internal/lazy"
 	"github.com/svckit/svckit/rcd/internal/rcconf"
 	"github.com/svckit/svckit/svc/driver"
 )

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/svckit/svckit/rcd/internal/lazy"
+	"github.com/svckit/svckit/internal/lazy"
 )
 
 // process is a line of ps.
@@ -25,7 +25,7 @@ type process struct {
 type dialect struct {
 	locale, columns string
 	parse           func(line string) (process, bool)
-	rtables         bool // it shows routing tables
+	complete        bool // it shows routing tables and control characters
 }
 
 func openBSD() dialect {

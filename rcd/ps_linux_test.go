@@ -1,6 +1,7 @@
 package rcd_test
 
 import (
+	"os"
 	"os/exec"
 	"strings"
 	"testing"
@@ -36,4 +37,22 @@ func TestLinuxProcesses(t *testing.T) {
 	statuses, err = backend.Inspect(t.Context(), units, driver.Full)
 	must(t, err)
 	equal(t, statuses[0].State, driver.Stopped)
+}
+
+func TestWhatLinuxCannotShowIsLeftToRcctl(t *testing.T) {
+	testenv.Tool(t, "ps")
+	bin := t.TempDir()
+	must(t, os.WriteFile(bin+"/rcctl", []byte("#!/bin/sh\necho \"$2(ok)\"\n"), 0o755))
+	t.Setenv("PATH", bin)
+	for _, def := range []driver.Definition{
+		{Exec: []string{worker, "a\tb"}},
+		{Exec: []string{worker, "a\nb"}},
+		{Exec: []string{worker}, Native: driver.Native{Rcd: driver.RcdSettings{Rtable: new(2)}}},
+	} {
+		backend, units := rcd.New(rcd.Options{Root: newHost(t).Path("/")}), []driver.Unit{{Name: "worker", Definition: def}}
+		must(t, backend.Traits().Host.FS.Write(backend.Render(units)[0].Files)[0])
+		statuses, err := backend.Inspect(t.Context(), units, driver.Full)
+		must(t, err)
+		equal(t, statuses[0].State, driver.Running)
+	}
 }

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/svckit/svckit/internal/lazy"
 	"github.com/svckit/svckit/rcd/internal/ksh"
-	"github.com/svckit/svckit/rcd/internal/lazy"
 	"github.com/svckit/svckit/rcd/internal/pexp"
 	"github.com/svckit/svckit/rcd/internal/rcconf"
 	"github.com/svckit/svckit/svc/driver"

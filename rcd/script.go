@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/svckit/svckit/internal/lazy"
 	"github.com/svckit/svckit/internal/shell"
 	"github.com/svckit/svckit/rcd/internal/ksh"
-	"github.com/svckit/svckit/rcd/internal/lazy"
 	"github.com/svckit/svckit/rcd/internal/pexp"
 	"github.com/svckit/svckit/rcd/internal/rcconf"
 	"github.com/svckit/svckit/svc/driver"
@@ -56,14 +56,6 @@ func generatedFor(content []byte) *driver.Unit {
 
 func scriptFile(name, text string) driver.File {
 	return driver.File{Path: scriptPath(name), Data: []byte(text), Mode: 0o555}
-}
-
-func quoteAll(words []string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		quoted[i] = shell.Quote(word)
-	}
-	return strings.Join(quoted, " ")
 }
 
 func assign(variable, value string) string { return variable + "=" + ksh.Quote(value) + "\n" }
@@ -156,7 +148,7 @@ func launchLine(def driver.Definition) (string, error) {
 	if def.OpenFiles > 0 {
 		steps = append(steps, "ulimit -n "+strconv.Itoa(def.OpenFiles))
 	}
-	return strings.Join(append(steps, "exec "+quoteAll(argv)), " && "), nil
+	return strings.Join(append(steps, "exec "+shell.Join(argv)), " && "), nil
 }
 
 // ownedPattern gives the value of pexp as a shell word. It leaves room for flags

@@ -9,6 +9,7 @@ import (
 
 	"github.com/svckit/svckit/internal/batch"
 	"github.com/svckit/svckit/internal/host"
+	"github.com/svckit/svckit/internal/shell"
 	"github.com/svckit/svckit/svc/driver"
 )
 
@@ -96,5 +97,5 @@ func (a aix) refresh(ctx context.Context, units []driver.Unit) []error {
 
 func (aix) queueRestart(status driver.Status) []string {
 	const restart = `stopsrc -s "$0"; while lssrc -s "$0" | grep -Eq ' (active|stopping)$'; do sleep 1; done; startsrc -s "$0"`
-	return later("/bin/sh", "-c", restart, status.ID)
+	return shell.Later("/bin/sh", "-c", restart, status.ID)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/svckit/svckit/internal/batch"
+	"github.com/svckit/svckit/internal/shell"
 	"github.com/svckit/svckit/svc/driver"
 )
 
@@ -96,5 +97,5 @@ func (f freebsd) do(ctx context.Context, op driver.Op, status driver.Status) err
 func (freebsd) refresh(_ context.Context, units []driver.Unit) []error { return batch.All(units, nil) }
 
 func (freebsd) queueRestart(status driver.Status) []string {
-	return later("/usr/sbin/service", status.ID, "onerestart")
+	return shell.Later("/usr/sbin/service", status.ID, "onerestart")
 }

@@ -111,9 +111,3 @@ func (m machine) run(ctx context.Context, argv ...string) error {
 func words(out driver.Output) string {
 	return strings.Join(strings.Fields(out.Stdout+" "+out.Stderr), " ")
 }
-
-// later gives a command that returns at once and runs argv after a second. The
-// Runner gives it a session of its own, so it outlives the caller's service.
-func later(argv ...string) []string {
-	return append([]string{"/bin/sh", "-c", `(sleep 1; exec "$@") >/dev/null 2>&1 &`, "svckit"}, argv...)
-}

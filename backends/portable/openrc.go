@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/svckit/svckit/internal/batch"
+	"github.com/svckit/svckit/internal/shell"
 	"github.com/svckit/svckit/svc/driver"
 )
 
@@ -154,5 +155,5 @@ func (o openrc) refresh(ctx context.Context, units []driver.Unit) []error {
 }
 
 func (openrc) queueRestart(status driver.Status) []string {
-	return later("/sbin/rc-service", status.ID, "restart")
+	return shell.Later("/sbin/rc-service", status.ID, "restart")
 }

@@ -34,11 +34,7 @@ func launcher(def driver.Definition) string {
 		// Shells evaluate what is assigned to their numeric variables.
 		steps = append(steps, "unset -v "+shell.Quote(name), "export "+shell.Quote(name+"="+def.Env[name]))
 	}
-	command := []string{"exec"}
-	for _, arg := range argv {
-		command = append(command, shell.Quote(arg))
-	}
-	return strings.Join(append(steps, strings.Join(command, " ")), " && ")
+	return strings.Join(append(steps, "exec "+shell.Join(argv)), " && ")
 }
 
 // script builds an init script.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/svckit/svckit/internal/batch"
+	"github.com/svckit/svckit/internal/shell"
 	"github.com/svckit/svckit/svc/driver"
 )
 
@@ -125,5 +126,5 @@ func (s solaris) refresh(ctx context.Context, units []driver.Unit) []error {
 }
 
 func (s solaris) queueRestart(status driver.Status) []string {
-	return later("/usr/sbin/svcadm", "restart", s.fmri(status.ID))
+	return shell.Later("/usr/sbin/svcadm", "restart", s.fmri(status.ID))
 }

@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/svckit/svckit/internal/batch"
+	"github.com/svckit/svckit/internal/shell"
 	"github.com/svckit/svckit/svc/driver"
 )
 
@@ -132,4 +133,4 @@ func (v sysv) do(ctx context.Context, op driver.Op, status driver.Status) error 
 
 func (sysv) refresh(_ context.Context, units []driver.Unit) []error { return batch.All(units, nil) }
 
-func (sysv) queueRestart(status driver.Status) []string { return later(status.Source, "restart") }
+func (sysv) queueRestart(status driver.Status) []string { return shell.Later(status.Source, "restart") }

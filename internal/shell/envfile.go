@@ -2,9 +2,10 @@ package shell
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/svckit/svckit/internal/lazy"
 )
 
 // EnvFileFailure is the exit status of a [WithEnvFile] command whose file is
@@ -49,7 +50,7 @@ func CutEnvFile(command []string) (path string, argv []string, found bool) {
 	return command[n], command[n+1:], true
 }
 
-var assignment = regexp.MustCompile(`^([A-Za-z_]\w*)[[:space:]]*=[[:space:]]*(.*)$`)
+var assignment = lazy.Regexp(`^([A-Za-z_]\w*)[[:space:]]*=[[:space:]]*(.*)$`)
 
 // ParseEnv reads a file as [WithEnvFile] does, for callers that start no shell.
 // It gives NAME=value entries in order; the last one for a name counts.
@@ -60,7 +61,7 @@ func ParseEnv(path string, content []byte) ([]string, error) {
 		if line == "" || line[0] == '#' || line[0] == ';' {
 			continue
 		}
-		match := assignment.FindStringSubmatch(line)
+		match := assignment().FindStringSubmatch(line)
 		if match == nil || strings.HasPrefix(line, "_sk_") {
 			return nil, fmt.Errorf("%s:%d: not a NAME=value line", path, i+1)
 		}

@@ -3,7 +3,7 @@ package ksh
 import (
 	"strings"
 
-	"github.com/svckit/svckit/rcd/internal/lazy"
+	"github.com/svckit/svckit/internal/lazy"
 	"github.com/svckit/svckit/rcd/internal/rcconf"
 )
 

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/svckit/svckit/rcd/internal/lazy"
+	"github.com/svckit/svckit/internal/lazy"
 )
 
 // The reasons why text has no value.

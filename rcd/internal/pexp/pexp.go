@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/svckit/svckit/rcd/internal/lazy"
+	"github.com/svckit/svckit/internal/lazy"
 )
 
 // MaxCommand is how many bytes of a command line pgrep looks at.

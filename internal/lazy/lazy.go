@@ -1,4 +1,5 @@
-// Package lazy keeps programs on other systems from paying for rc.d at start-up.
+// Package lazy keeps a program from paying at start-up for backends that it does
+// not use.
 package lazy
 
 import (
