@@ -159,17 +159,13 @@ func (c *census) sight(name string) sighting {
 // needsMore reports whether telling a service's processes takes what a partial
 // listing lacks. Any daemon in another routing table could pass for it.
 func (c *census) needsMore(name string) bool {
-	vars := c.vars(name)
-	patterns := vars.Get("pexp")
 	for _, r := range c.runs {
-		if r.rtable() != "0" {
+		if r.rtable() != "0" || r.name == name && strings.ContainsFunc(r.values["pexp"], unicode.IsControl) {
 			return true
 		}
-		if r.name == name {
-			patterns += r.values["pexp"]
-		}
 	}
-	return vars.Get("daemon_rtable") != "0" || strings.ContainsFunc(patterns, unicode.IsControl)
+	vars := c.vars(name)
+	return vars.Get("daemon_rtable") != "0" || strings.ContainsFunc(vars.Get("pexp"), unicode.IsControl)
 }
 
 // sortMainFirst puts first the oldest process that is no child of another.

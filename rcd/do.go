@@ -55,7 +55,7 @@ func (b *Backend) control(ctx context.Context, op driver.Op, units []driver.Unit
 	for i, name := range slices.Backward(names) {
 		jobs[i], first[name] = c.plan(op, units[i], name), i
 	}
-	errs := batch.Each(ctx, units, workers, func(ctx context.Context, i int) error {
+	errs := batch.Each(ctx, units, c.pool(op), func(ctx context.Context, i int) error {
 		if jobs[i].err != nil || first[names[i]] != i {
 			return jobs[i].err
 		}

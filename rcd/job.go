@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -41,7 +42,7 @@ func (c *census) plan(op driver.Op, unit driver.Unit, name string) job {
 	}
 	j := job{sighting: c.sight(name), name: name, force: c.barred(name)}
 	j.borrow = j.force && c.local.parked(name) != ""
-	j.byPID = !j.ask && (j.direct || len(c.values["pkg_scripts"]) > longList && c.onlySignals(op, name))
+	j.byPID = !j.ask && (j.direct || c.slow() && c.onlySignals(op, name))
 	switch {
 	case op != driver.Start && op != driver.Reload && len(j.own) > 0 && c.entry(name).script != nil && c.vars(name).Get("rc_stop") == "NO":
 		j.err = unsupported("%s cannot be stopped", scriptPath(name))
@@ -60,6 +61,17 @@ func (c *census) plan(op driver.Op, unit driver.Unit, name string) job {
 // longList is the length of pkg_scripts from which rcctl is worth avoiding. It and
 // the script each parse that line, which takes seconds with 300 names in it.
 const longList = 1024
+
+func (t *tree) slow() bool { return len(t.values["pkg_scripts"]) > longList }
+
+// pool gives how many daemons to work on at once. A script's timeout runs while
+// it parses, so slow starts must not have to share a processor.
+func (t *tree) pool(op driver.Op) int {
+	if t.slow() && op != driver.Stop {
+		return min(workers, runtime.NumCPU())
+	}
+	return workers
+}
 
 // onlySignals reports whether a script has no code of its own to run for op,
 // so that rc.subr would do no more than send signals.

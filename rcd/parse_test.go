@@ -2,6 +2,7 @@ package rcd
 
 import (
 	"maps"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -76,5 +77,15 @@ func TestLogFile(t *testing.T) {
 		if got := logFile(conf, c.priority, []string{c.tag}); got != c.want {
 			t.Errorf("%s of %s: got %q, want %q", c.priority, c.tag, got, c.want)
 		}
+	}
+}
+
+func TestSlowStartsDoNotShareAProcessor(t *testing.T) {
+	long := &tree{values: rcconf.Values{"pkg_scripts": strings.Repeat("other ", 200)}}
+	if got := long.pool(driver.Restart); got > runtime.NumCPU() {
+		t.Errorf("%d restarts at once", got)
+	}
+	if stops, starts := long.pool(driver.Stop), new(tree).pool(driver.Start); stops != workers || starts != workers {
+		t.Errorf("%d stops, and %d quick starts at once", stops, starts)
 	}
 }

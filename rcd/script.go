@@ -101,6 +101,9 @@ func (t *tree) renderOwned(unit driver.Unit, name string) (draft, error) {
 	// rc.subr evaluates this one.
 	text.WriteString("\n" + assign("daemon", shell.Quote(def.Exec[0])))
 	text.WriteString("\n. " + rcconf.Subr + "\n\n")
+	// rc.subr times a start by this, and kills or hangs one that is already late.
+	// Parsing a long pkg_scripts must not count.
+	text.WriteString("SECONDS=0\n")
 	// Coming after rc.subr, these win over rc.conf.local.
 	for _, variable := range slices.Sorted(maps.Keys(values)) {
 		text.WriteString(assign("daemon_"+variable, values[variable]))

@@ -110,3 +110,10 @@ func TestPatternsMatchUnderPOSIX(t *testing.T) {
 		equal(t, string(out), command+"\n")
 	}
 }
+
+func TestParsingDoesNotUseUpTheTimeout(t *testing.T) {
+	files := renderOne(t, elsewhere(t), driver.Unit{Name: "w", Definition: driver.Definition{Exec: []string{worker}}})
+	slowly := strings.NewReplacer("\n. /etc/rc.d/rc.subr\n", "\n. /etc/rc.d/rc.subr\nSECONDS=9999\n", "rc_cmd $1", "echo $((SECONDS < 9999))")
+	files[0].Data = []byte(slowly.Replace(string(files[0].Data)))
+	equal(t, underKsh(t, files, "start"), "1\n")
+}
