@@ -56,6 +56,10 @@ type Status struct {
 	// Managers forget that such a service has run, so svckit records it.
 	Oneshot bool
 
+	// NoReload is set when the manager knows that it cannot be reloaded. It needs
+	// [Full].
+	NoReload bool
+
 	// Triggers are the active sockets, timers and the like that can start it.
 	// Backends may leave them out while it runs.
 	Triggers []string
