@@ -8,8 +8,7 @@ services:
   demo-clock:
     exec: [/bin/sh, -c, "while :; do date; sleep 60; done"]
   demo-worker:
-    exec: [/bin/sh, -c, 'while :; do echo "worker $WORKER is up"; sleep 60; done']
-    env: {WORKER: "{instance}"}
+    exec: [/bin/sh, -c, 'while :; do echo "worker $0 is up"; sleep 60; done', "{instance}"]
     instances: [a, b, c]
     prune: true
     after: [demo-clock]

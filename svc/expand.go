@@ -9,12 +9,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/svckit/svckit/internal/apply"
 	"github.com/svckit/svckit/internal/plan"
 	"github.com/svckit/svckit/svc/driver"
 )
 
 // expand validates specs, and turns each into a set with a unit per instance.
-func (m *Manager) expand(specs []Spec) ([]*plan.Set, error) {
+func (m *Manager) expand(specs []Spec, mode apply.Mode, adjust func(*plan.Set)) ([]*plan.Set, error) {
 	count := 0
 	for _, spec := range specs {
 		count += max(1, len(spec.Instances))
@@ -26,6 +27,12 @@ func (m *Manager) expand(specs []Spec) ([]*plan.Set, error) {
 	journals := map[string]int{}
 	for i, spec := range specs {
 		set, err := m.setOf(spec)
+		if err == nil && adjust != nil {
+			adjust(set)
+		}
+		if err == nil {
+			err = missingSource(set, mode)
+		}
 		if err != nil {
 			return nil, &SpecError{spec.Name, err}
 		}
@@ -49,6 +56,7 @@ func (m *Manager) setOf(spec Spec) (*plan.Set, error) {
 		return nil, err
 	}
 	base.Definition, base.Timeout = spec.Definition, m.engine.Timeout
+	base.Reloads = spec.ReloadOnChange
 	base.Reloadable = base.Reloadable || spec.ReloadOnChange && base.Owned()
 	if !m.timeoutAsked {
 		base.Timeout += base.StopTimeout
@@ -108,7 +116,7 @@ func (m *Manager) parseName(spec Spec) (driver.Unit, error) {
 // owner is empty for a Spec that only names a service.
 func (s Spec) owner() string {
 	if s.Owner == "" && (!s.Empty() || !s.Native.Empty() || s.Instances != nil || len(s.Files)+len(s.RestartOn)+len(s.Requires) > 0) {
-		return "default"
+		return plan.DefaultOwner
 	}
 	return s.Owner
 }

@@ -1,12 +1,14 @@
 package svc
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"slices"
 	"strings"
 
+	"github.com/svckit/svckit/internal/apply"
 	"github.com/svckit/svckit/internal/plan"
 	"github.com/svckit/svckit/svc/driver"
 )
@@ -55,11 +57,11 @@ func (e fileExpander) expandFile(unit *plan.Unit, file File) (*plan.File, error)
 		Owner: unit.Expand(file.Owner), Group: unit.Expand(file.Group), GroupOfDir: file.GroupOfDir,
 	}
 	if file.Source != "" {
-		source, err := e.source(unit, file.Source)
-		if err != nil {
-			return nil, fmt.Errorf("the source of %s: %w", path, err)
+		if source, err := e.source(unit, file.Source); err != nil {
+			expanded.Unread = fmt.Errorf("the source of %s: %w", path, err)
+		} else {
+			expanded.Data, expanded.NewMode, expanded.Secret = source.Data, source.NewMode, source.Secret
 		}
-		expanded.Data, expanded.NewMode, expanded.Secret = source.Data, source.NewMode, source.Secret
 	}
 	if unit.Instance != "" && (file.Source == "" || strings.Contains(file.Path, driver.Placeholder)) {
 		expanded.Data = []byte(unit.Expand(string(expanded.Data)))
@@ -86,7 +88,25 @@ func (e fileExpander) source(unit *plan.Unit, pattern string) (*plan.File, error
 	}
 	const readable fs.FileMode = 0o044
 	source := &plan.File{NewMode: info.Mode()&0o755 | 0o200, Secret: info.Mode()&readable != readable}
-	source.Data, err = os.ReadFile(path)
+	if source.Data, err = os.ReadFile(path); err != nil {
+		return nil, err
+	}
 	e.sources[path] = source
-	return source, err
+	return source, nil
+}
+
+// missingSource refuses a set whose run would need a source that cannot be read.
+// A dry run needs no privilege, so it notes one that it may not read.
+func missingSource(set *plan.Set, mode apply.Mode) error {
+	if set.Goal.Removes() || mode >= apply.Observe {
+		return nil
+	}
+	for _, unit := range set.Units {
+		for _, file := range unit.Files {
+			if file.Unread != nil && (mode == apply.Apply || !errors.Is(file.Unread, ErrPermission)) {
+				return file.Unread
+			}
+		}
+	}
+	return nil
 }

@@ -129,7 +129,7 @@ func TestSecretsStayOutOfReportsAndReadableFiles(t *testing.T) {
 		report, err := b.Ensure(t.Context(), spec)
 		reports = append(reports, report, err)
 		b.Inject("agent", fake.Fault{
-			CrashAfter: time.Millisecond, Log: "\x1b[2Jrefused second-token, from-source", IfFile: spec.EnvFile, Contains: "second",
+			CrashAfter: time.Millisecond, Log: "\x1b[2Jrefused second-token, first-token, from-source", IfFile: spec.EnvFile, Contains: "second",
 		})
 	}
 	visible := fmt.Sprint(reports...)
@@ -138,7 +138,7 @@ func TestSecretsStayOutOfReportsAndReadableFiles(t *testing.T) {
 			visible += string(file.Data)
 		}
 	}
-	if strings.Contains(visible, "-token") || strings.Contains(visible, "from-source") || !strings.Contains(visible, `\x1b[2Jrefused [hidden], [hidden]`) {
+	if strings.Contains(visible, "-token") || strings.Contains(visible, "from-source") || !strings.Contains(visible, `\x1b[2Jrefused [hidden], [hidden], [hidden]`) {
 		t.Errorf("visible: %s", visible)
 	}
 	if records := b.content("/var/lib/svckit/fake/records.json"); strings.Count(records, "hmac:") != 2 {
@@ -217,4 +217,28 @@ func TestFullDiskAtAnyWriteLosesNothing(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestRemoveFinishesForAServiceThatNeedsOurFile(t *testing.T) {
+	b := newBench(t)
+	b.Add("web", "/bin/web")
+	b.Program("/bin/web", func([]string) fake.Fault { return fake.Fault{StartFails: b.content(sitePath) == "(absent)"} })
+	spec := withFile(svc.File{Path: sitePath, Content: "ours"})
+	b.ensure(spec)
+	spec.Files[0] = svc.File{Path: sitePath, Source: filepath.Join(t.TempDir(), "gone")}
+	report, err := b.Remove(t.Context(), spec)
+	b.want(fmt.Sprint(summary(report), err, b.content(sitePath)), "web[write restart stop]<nil>(absent)")
+}
+
+func TestManifestsThatShareATemplateKeepTheirOwnInstances(t *testing.T) {
+	b := newBench(t, "work")
+	ours, theirs := svc.Spec{Name: "work", Instances: []string{"a"}}, svc.Spec{Name: "work", Instances: []string{"b"}}
+	b.ensure(ours, theirs)
+	report, _ := b.Remove(t.Context(), ours)
+	b.want(summary(report), "work@a[stop remove]")
+
+	theirs.Owner, theirs.Prune = "latecomer", svc.PruneOwned
+	b.ensure(theirs)
+	theirs.Instances = []string{}
+	b.want(b.ensure(theirs), "")
 }

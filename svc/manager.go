@@ -48,12 +48,13 @@ func WithStateDir(dir string) Option {
 // The default is one second.
 func WithSettle(d time.Duration) Option { return func(m *Manager) { m.settle = d } }
 
-// WithTimeout limits each step, such as one service's start. The default is two
-// minutes, plus the service's StopTimeout. To limit a whole run, use its context.
+// WithTimeout limits each step, such as one service's start or the wait for
+// another run. By default a step gets two minutes plus the service's StopTimeout,
+// and that wait has no limit. To limit a whole run, use its context.
 func WithTimeout(d time.Duration) Option {
 	return func(m *Manager) {
 		if d > 0 {
-			m.engine.Timeout, m.timeoutAsked = d, true
+			m.engine.Timeout, m.engine.LockTimeout, m.timeoutAsked = d, d, true
 		}
 	}
 }
@@ -117,7 +118,12 @@ func (m *Manager) PlanRemove(ctx context.Context, specs ...Spec) (Report, error)
 	return m.run(ctx, apply.DryRun, specs, undo)
 }
 
-func undo(set *plan.Set) { set.Goal, set.Boot, set.Requires = plan.Undone, "", nil }
+func undo(set *plan.Set) {
+	set.Goal, set.Boot, set.Requires = plan.Undone, "", nil
+	for _, unit := range set.Units {
+		unit.Check, unit.Ready = nil, nil // they speak of the files that are going
+	}
+}
 
 // Restart is Ensure with a restart due for every service that runs. Instances
 // restart in batches, and a failure stops the rest. With the state [Keep], those
@@ -140,7 +146,7 @@ func (m *Manager) Status(ctx context.Context, specs ...Spec) (Report, error) {
 // Render gives the files that specs come to on a host that has none of them yet.
 // It does not ask the service manager, so it works on any OS.
 func (m *Manager) Render(specs ...Spec) ([]driver.File, error) {
-	sets, err := m.expand(specs)
+	sets, err := m.expand(specs, apply.Apply, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -175,7 +181,7 @@ func (m *Manager) units(names ...string) ([]driver.Unit, error) {
 	for i, name := range names {
 		specs[i].Name = name
 	}
-	sets, err := m.expand(specs)
+	sets, err := m.expand(specs, apply.Apply, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -190,14 +196,9 @@ func (m *Manager) units(names ...string) ([]driver.Unit, error) {
 }
 
 func (m *Manager) run(ctx context.Context, mode apply.Mode, specs []Spec, adjust func(*plan.Set)) (Report, error) {
-	sets, err := m.expand(specs)
+	sets, err := m.expand(specs, mode, adjust)
 	if err != nil {
 		return m.report(mode, nil, apply.Outcome{}), err
-	}
-	if adjust != nil {
-		for _, set := range sets {
-			adjust(set)
-		}
 	}
 	outcome, err := m.engine.Run(ctx, mode, sets)
 	report := m.report(mode, sets, outcome)

@@ -32,7 +32,7 @@ func (m *Manager) report(mode apply.Mode, sets []*plan.Set, outcome apply.Outcom
 	for _, set := range sets {
 		for _, job := range outcome.Jobs[set] {
 			result := resultOf(job)
-			if mode >= apply.Observe {
+			if mode >= apply.Observe && mode != apply.Probe {
 				result.Err, result.Skipped = nil, ""
 			}
 			report.Services = append(report.Services, result)
@@ -51,7 +51,7 @@ func nameOf(job *apply.Job) string {
 
 func resultOf(job *apply.Job) Result {
 	result := Result{
-		Name: nameOf(job), Spec: job.Set.Spec, Status: job.Latest, PendingRestart: job.Stale,
+		Name: nameOf(job), Spec: job.Set.Spec, Status: job.Latest, PendingRestart: job.Stale && job.Latest.Active,
 		Err: job.Err, Log: job.Log, Skipped: job.Skipped, Notes: job.Notes,
 	}
 	if !result.Status.Installed || result.Status.Masked {
@@ -61,6 +61,9 @@ func resultOf(job *apply.Job) Result {
 		result.Notes = append(result.Notes, note)
 	}
 	for _, step := range job.Done {
+		if slices.Contains(job.Void, step) {
+			continue
+		}
 		if step == plan.Write && job.Leaving {
 			step = driver.Forget
 		}

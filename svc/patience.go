@@ -1,10 +1,12 @@
 package svc
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -20,6 +22,9 @@ const (
 	// forgiveAfter is how long a service must need no help for its pauses to
 	// start again from the shortest.
 	forgiveAfter = time.Minute
+
+	// freeKills is how often a service may be killed before the pauses grow.
+	freeKills = 5
 )
 
 var errHeld = errors.New("waiting before the next try")
@@ -34,7 +39,8 @@ type trouble struct {
 	inputs     fingerprint
 	rolledBack bool
 	haltedBy   string           // the unit whose failure stopped a change
-	tries      map[string]tries // by unit
+	change     tries            // at bringing about all that the set asks for
+	tries      map[string]tries // at each unit's own steps
 }
 
 type tries struct {
@@ -42,15 +48,23 @@ type tries struct {
 	next  time.Time
 }
 
+// again notes one more try. The first few are free where it may be an accident.
+func (t tries) again(now time.Time, free int) tries {
+	pause := firstPause << min(max(0, t.count-free), 10)
+	return tries{t.count + 1, now.Add(min(pause, longestPause))}
+}
+
 // restrain adjusts sets so that a run leaves alone what must wait. It gives a
 // way to fingerprint each set as it was asked for.
 func (p patience) restrain(sets []*plan.Set, files driver.FS, now time.Time) func(*plan.Set) fingerprint {
 	known := map[*plan.Set]fingerprint{}
 	for _, set := range sets {
-		set.Supervised = true
 		t := p[set.Name]
 		if t == nil {
 			continue
+		}
+		for _, unit := range set.Units {
+			unit.Ailing = t.tries[unit.String()].count > 1
 		}
 		if known[set] = fingerprintOf(set, files); known[set] != t.inputs {
 			delete(p, set.Name)
@@ -62,7 +76,7 @@ func (p patience) restrain(sets []*plan.Set, files driver.FS, now time.Time) fun
 			}
 		}
 		// Holding back only the instance that failed would make another the canary.
-		if t.rolledBack || t.haltedBy != "" && now.Before(t.tries[t.haltedBy].next) {
+		if t.rolledBack || now.Before(t.change.next) || t.haltedBy != "" && now.Before(t.tries[t.haltedBy].next) {
 			keepAsItIs(set)
 		}
 	}
@@ -82,49 +96,64 @@ func keepAsItIs(set *plan.Set) {
 	}
 }
 
-// learn notes what a run had to do, and gives the time of the next retry.
-func (p patience) learn(sets []*plan.Set, outcome apply.Outcome, inputsOf func(*plan.Set) fingerprint, now time.Time) (retry time.Time, ok bool) {
-	for _, set := range sets {
-		t := p[set.Name]
-		delete(p, set.Name)
-		if t == nil {
-			t = &trouble{tries: map[string]tries{}}
+// learn notes what a run had to do, and gives the time of the next retry, if any.
+func (p patience) learn(sets []*plan.Set, outcome apply.Outcome, inputsOf func(*plan.Set) fingerprint, now time.Time) (retry time.Time) {
+	soonest := func(next time.Time) {
+		if retry.IsZero() || next.Before(retry) {
+			retry = next
 		}
+	}
+	before := maps.Clone(p)
+	clear(p)
+	for _, set := range sets {
+		t := cmp.Or(before[set.Name], &trouble{tries: map[string]tries{}})
+		stuck := false
 		for _, job := range outcome.Jobs[set] {
-			if next := t.learn(job, now); job.Err != nil && next.After(now) && (!ok || next.Before(retry)) {
-				retry, ok = next, true
-			} else if errors.Is(job.Err, errHeld) && !next.After(now) {
-				retry, ok = now, true
+			stuck = t.learn(job, now) || stuck
+			if try, tried := t.tries[job.String()]; tried && job.Err != nil && (try.next.After(now) || errors.Is(job.Err, errHeld)) {
+				soonest(try.next)
 			}
 		}
-		if t.rolledBack || len(t.tries) > 0 {
+		switch asked := set.Owner != ""; {
+		case asked && stuck:
+			t.change = t.change.again(now.Add(shortestRest), 0)
+			soonest(now) // to keep it up on the files that it has
+		case asked:
+			t.change = tries{}
+		case t.change.next.After(now) && !t.rolledBack:
+			soonest(t.change.next)
+		}
+		if t.rolledBack || t.change.count+len(t.tries) > 0 {
 			t.inputs, p[set.Name] = inputsOf(set), t
 		}
 	}
-	for name := range p {
-		if !slices.ContainsFunc(sets, func(set *plan.Set) bool { return set.Name == name }) {
-			delete(p, name)
-		}
-	}
-	return retry, ok
+	return retry
 }
 
-func (t *trouble) learn(job *apply.Job, now time.Time) (next time.Time) {
+// learn reports whether the job failed before any step of its own service.
+func (t *trouble) learn(job *apply.Job, now time.Time) (stuck bool) {
 	name := job.String()
-	if halted, rolledBack := job.Halted(); halted && !job.Passive {
+	halted, rolledBack := job.Halted()
+	if halted && !job.Passive {
 		t.haltedBy, t.rolledBack = name, rolledBack
 	}
-	try := t.tries[name]
-	if now.Sub(try.next) > forgiveAfter {
-		try = tries{}
+	if now.Sub(t.tries[name].next) > forgiveAfter {
 		delete(t.tries, name)
 	}
-	if job.Run != "" && !errors.Is(job.Err, errHeld) && (job.Err != nil || job.Status.State != Running) {
-		try.next = now.Add(min(firstPause<<min(try.count, 10), longestPause))
-		try.count++
-		t.tries[name] = try
+	acted := slices.ContainsFunc(job.Done, func(step plan.Step) bool { return step != plan.Install })
+	switch exit := job.Status.Exit; {
+	case errors.Is(job.Err, errHeld):
+	case job.Err != nil && !acted:
+		return true
+	case job.Err != nil && !rolledBack:
+		t.tries[name] = t.tries[name].again(now, 0)
+	case !acted || job.Run == "" || job.Status.State == Running:
+	case exit != nil && exit.Signal == 0:
+		t.tries[name] = t.tries[name].again(now, 0)
+	default:
+		t.tries[name] = t.tries[name].again(now, freeKills)
 	}
-	return try.next
+	return false
 }
 
 // fingerprintOf covers all that a set asks for, and the files that it watches.

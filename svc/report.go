@@ -58,7 +58,8 @@ type Result struct {
 	Name string // "name" or "template@instance"
 	Spec string // the Name of the Spec that it comes from
 
-	// Actions are the steps taken, in order, a failed one included.
+	// Actions are the steps taken, in order. One that failed is among them if
+	// it may have changed something.
 	Actions []Action
 
 	// Files are the files written or removed for it. A file that instances share

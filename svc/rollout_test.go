@@ -248,3 +248,78 @@ func TestOwnRestartIsQueuedLastAndOnlyAgainIfLost(t *testing.T) {
 	b.Advance(time.Hour)
 	b.want(fmt.Sprint(b.ensure(owned("agent", "two")), backend.queued), "agent[]2")
 }
+
+func TestFileThatChangesDuringARunStillRestarts(t *testing.T) {
+	for _, config := range []string{"two", "bad"} {
+		b := newBench(t, "work", "web", "old")
+		b.crashOnBad("work")
+		web := svc.Spec{Name: "web", RestartOn: []string{certPath}}
+		b.ensure(workers(1, "one"), web, svc.Spec{Name: "old"})
+		meddled := svc.New(b.Backend, svc.WithProgress(func(p svc.Progress) {
+			if p.Step == "stop" {
+				b.WriteFile(certPath, "renewed")
+			}
+		}))
+		_, _ = meddled.Ensure(t.Context(), workers(1, config), web, svc.Spec{Name: "old", State: svc.Stopped})
+		b.want(b.ensure(web), "web[restart]")
+	}
+}
+
+func TestUnreadyInstanceDoesNotHoldUpAGoodChangeOrHideABadOne(t *testing.T) {
+	b := newBench(t, "work")
+	b.crashOnBad("work")
+	b.Inject("work@1", fake.Fault{NotReady: true})
+	b.ensure(workers(4, "one"))
+	for _, step := range []struct{ config, want string }{{"two", "[work@1 work@2 work@3 work@4]two"}, {"bad", "[work@2]two"}} {
+		before, spec := b.pids(), workers(4, step.config)
+		spec.Ready = &svc.Probe{TCP: "localhost:1"}
+		_, err := b.Ensure(t.Context(), spec)
+		b.wantError(err, "work@")
+		b.want(fmt.Sprint(changedPIDs(before, b.pids()), b.content(configPath)), step.want)
+	}
+}
+
+func TestBadChangeWithANewInstanceKeepsToThatOne(t *testing.T) {
+	b := newBench(t, "work")
+	b.crashOnBad("work")
+	b.ensure(workers(2, "good"))
+	before := b.pids()
+	for range 2 {
+		_, err := b.Ensure(t.Context(), workers(3, "bad"))
+		b.wantError(err, "work@3")
+	}
+	b.want(fmt.Sprint(changedPIDs(before, b.pids())), "[]")
+}
+
+func TestWatchingNeitherSkipsNorMakesACircle(t *testing.T) {
+	b := newBench(t, "front", "app")
+	front := svc.Spec{Name: "front", RestartOn: []string{"/etc/front.d"}}
+	app := svc.Spec{Name: "app", Files: []svc.File{{Path: "/etc/front.d/app", Content: "one"}}}
+	b.Inject("app", fake.Fault{StartFails: true})
+	report, _ := b.Ensure(t.Context(), front, app)
+	b.want(summary(report), "front[enable start] app[write enable start]")
+
+	b.Inject("app", fake.Fault{})
+	app.After, app.Files[0].Content = []string{"front"}, "two"
+	b.want(b.ensure(front, app)+" "+b.ensure(front, app), "front[] app[write start] front[restart] app[]")
+}
+
+func TestRefusedStepIsNoChange(t *testing.T) {
+	b := newBench(t, "work")
+	b.ensure(workers(1, "one"))
+	b.Inject("work", fake.Fault{Denied: true})
+	report, err := b.Ensure(t.Context(), workers(1, "two"))
+	b.wantError(err, "cannot restart")
+	b.want(fmt.Sprint(report.Changed(), report.Services[0].PendingRestart, report.Services[0].Files), "false false []")
+}
+
+func TestRollbackIsNotJudgedByAProbeThatCameWithTheChange(t *testing.T) {
+	b := newBench(t, "work")
+	b.Inject("work", fake.Fault{NotReady: true})
+	b.ensure(workers(1, "one"))
+	spec := workers(1, "two")
+	spec.Ready = &svc.Probe{TCP: "localhost:2"}
+	_, err := b.Ensure(t.Context(), spec)
+	b.want(fmt.Sprint(err), "work@1: not ready: the probe got no answer")
+	b.want(b.ensure(workers(1, "one")), "work@1[]")
+}

@@ -145,8 +145,8 @@ type Prerequisite interface {
 	// String identifies it in records and reports, such as "package nginx".
 	String() string
 
-	// Check changes nothing. It is told whether the service is installed. An
-	// error fails the service, or refuses the request if it is ErrInvalid.
+	// Check changes nothing. A Spec's first Prerequisite, which is taken to bring
+	// the service, is told whether that is installed. An error fails the service, or refuses the request if it is ErrInvalid.
 	Check(ctx context.Context, host driver.Host, installed bool) (Finding, error)
 
 	// Meet makes it hold.

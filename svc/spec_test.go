@@ -181,4 +181,6 @@ func TestIgnoredServiceIsNeverRestarted(t *testing.T) {
 	spec := withFile(svc.File{Path: sitePath, Content: "ours"})
 	spec.State = svc.Ignore
 	b.want(b.ensure(spec)+b.ensure(spec), "web[write]web[]")
+	spec.State = svc.Running
+	b.want(b.ensure(spec), "web[restart]")
 }

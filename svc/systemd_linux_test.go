@@ -173,3 +173,38 @@ func TestFullAndReadOnlyDisksOnSystemd(t *testing.T) {
 		}
 	}
 }
+
+func TestChangesThatCannotBeTakenInStayOwedOnSystemd(t *testing.T) {
+	if !systemdtest.Enter(t) {
+		return
+	}
+	m := realManager()
+	defer func() { _ = m.Close() }()
+	b := bench{T: t, Manager: m}
+	write := func(path, content string) {
+		if err := os.WriteFile(path, []byte(content), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+
+	write("/lib/systemd/system/web.service", "[Service]\nExecStart=/bin/sleep infinity\n")
+	web := withFile(svc.File{Path: sitePath, Content: "one"})
+	web.ReloadOnChange = true
+	b.ensure(web)
+	web.Files[0].Content = "two"
+	for _, run := range []runFunc{m.Plan, m.Ensure} {
+		if report, err := run(t.Context(), web); !errors.Is(err, svc.ErrUnsupported) || report.Changed() {
+			t.Errorf("a reload that the unit lacks gave %s and %v", summary(report), err)
+		}
+	}
+
+	write("/lib/systemd/system/once.service", "[Service]\nType=oneshot\nExecStart=/bin/true\n")
+	once := svc.Spec{Name: "once", RestartOn: []string{certPath}}
+	b.want(b.ensure(once)+b.ensure(once), "once[start]once[]")
+	write(certPath, "new")
+	once.Check = []string{"false"}
+	_, err := m.Ensure(t.Context(), once)
+	b.wantError(err, "check failed")
+	once.Check = nil
+	b.want(b.ensure(once)+b.ensure(once), "once[start]once[]")
+}

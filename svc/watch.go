@@ -1,13 +1,18 @@
 package svc
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
 	"reflect"
+	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/svckit/svckit/internal/apply"
+	"github.com/svckit/svckit/internal/host"
 	"github.com/svckit/svckit/internal/plan"
 	"github.com/svckit/svckit/svc/driver"
 )
@@ -32,7 +37,7 @@ func (m *Manager) Watch(ctx context.Context, load func() ([]Spec, error), log *s
 	if log == nil {
 		log = slog.Default()
 	}
-	w := &watcher{Manager: m, load: load, log: log, patience: patience{}, said: map[string]string{}}
+	w := &watcher{Manager: m, load: load, log: log, patience: patience{}}
 	specs, err := load()
 	if err != nil {
 		return err
@@ -40,16 +45,21 @@ func (m *Manager) Watch(ctx context.Context, load func() ([]Spec, error), log *s
 	w.loaded, w.loadedAt = specs, time.Now()
 	monitor := m.monitor(ctx)
 	defer monitor.close()
-	if err := w.reconcile(ctx, specs); err != nil && ctx.Err() == nil {
+	if err := w.reconcile(ctx, specs, nil); ctx.Err() != nil {
+		return nil
+	} else if err != nil {
 		return err
 	}
+	var prober sync.WaitGroup
+	defer prober.Wait()
+	prober.Go(func() { w.keepProbing(ctx) })
 	for ctx.Err() == nil {
 		asked := monitor.wait(ctx, w.units, w.seen, time.After(time.Until(w.due)))
 		if edited := w.reload(); edited && w.tryEdit(ctx) {
 			continue
 		}
 		if w.disturbed(ctx, asked) || !time.Now().Before(w.due) {
-			w.complain(ctx, "run", "cannot keep the services as asked", w.reconcile(ctx, w.good))
+			w.keep(ctx)
 		}
 	}
 	return nil
@@ -60,8 +70,8 @@ type watcher struct {
 	load func() ([]Spec, error)
 	log  *slog.Logger
 
-	good     []Spec // in force
-	loaded   []Spec // the last that load gave, good or not
+	good     atomic.Pointer[[]Spec] // in force
+	loaded   []Spec                 // the last that load gave, good or not
 	loadedAt time.Time
 	refused  bool // loaded is not in force
 
@@ -70,7 +80,7 @@ type watcher struct {
 	due   time.Time // of the next run, if nothing happens
 
 	patience patience
-	said     map[string]string // the last complaint on each subject
+	said     sync.Map // the last complaint on each subject
 }
 
 // reload reports whether load has given specs that are worth a try.
@@ -87,7 +97,7 @@ func (w *watcher) reload() bool {
 	}
 	edited := !reflect.DeepEqual(specs, w.loaded)
 	if w.loaded = specs; !edited && !w.refused {
-		delete(w.said, "load")
+		w.said.Delete("load")
 	}
 	// What was refused may be fine by now, as when a source file has appeared.
 	return edited || w.refused && !time.Now().Before(w.due)
@@ -95,7 +105,7 @@ func (w *watcher) reload() bool {
 
 // tryEdit reports whether the loaded specs have come into force.
 func (w *watcher) tryEdit(ctx context.Context) bool {
-	err := w.reconcile(ctx, w.loaded)
+	err := w.reconcile(ctx, w.loaded, nil)
 	if w.refused = err != nil; w.refused && !errors.Is(err, ErrInvalid) {
 		w.complain(ctx, "run", "cannot keep the services as asked", err)
 	} else {
@@ -116,72 +126,132 @@ func (w *watcher) disturbed(ctx context.Context, asked []int) bool {
 	return err != nil
 }
 
+// keep applies the specs in force. One that the host now refuses, as when its
+// source file has gone, is kept up as it is and does not hold up the others.
+func (w *watcher) keep(ctx context.Context) {
+	frozen := map[string]bool{}
+	var first error
+	for {
+		err := w.reconcile(ctx, *w.good.Load(), frozen)
+		first = cmp.Or(first, err)
+		refused, ok := errors.AsType[*SpecError](err)
+		if !ok || frozen[refused.Name] {
+			break
+		}
+		frozen[refused.Name] = true
+	}
+	w.complain(ctx, "run", "cannot keep the services as asked", first)
+}
+
 // reconcile is one Ensure, less what must wait. Its error is the run's own.
-func (w *watcher) reconcile(ctx context.Context, specs []Spec) error {
+func (w *watcher) reconcile(ctx context.Context, specs []Spec, frozen map[string]bool) error {
 	began := time.Now()
 	w.due = began.Add(shortestRest)
-	sets, err := w.expand(specs)
+	known := make(map[string]bool, len(w.units))
+	for _, unit := range w.units {
+		known[unit.String()] = true
+	}
+	sets, err := w.expand(specs, apply.Apply, func(set *plan.Set) {
+		set.Supervised = true
+		for _, unit := range set.Units {
+			unit.Known = known[unit.String()]
+		}
+		if frozen[set.Spec] {
+			keepAsItIs(set)
+		}
+	})
 	if err != nil {
 		return err
 	}
 	inputsOf := w.patience.restrain(sets, w.engine.Traits.Host.FS, began)
 	outcome, err := w.engine.Run(ctx, apply.Apply, sets)
-	report := w.report(apply.Apply, sets, outcome)
-	w.tell(ctx, report, err)
+	w.tell(ctx, sets, outcome, err)
 	if err != nil {
+		w.due = time.Now().Add(shortestRest)
 		return refusal(err)
 	}
 
-	w.good, w.units, w.seen = specs, nil, nil
-	now := time.Now()
-	if !report.Changed() {
-		w.due = now.Add(min(max(restFactor*now.Sub(began), shortestRest), longestRest))
-	}
+	w.good.Store(&specs)
+	w.units, w.seen = nil, nil
+	acted := false
 	for _, set := range sets {
 		for _, job := range outcome.Jobs[set] {
+			acted = acted || len(job.Done) > 0
 			if !job.Leaving && set.Goal != plan.Absent {
 				w.units, w.seen = append(w.units, job.Unit.Unit), append(w.seen, job.Latest)
 			}
 		}
 	}
-	if retry, ok := w.patience.learn(sets, outcome, inputsOf, now); ok && retry.Before(w.due) {
+	now := time.Now()
+	if w.due = now.Add(shortestRest); !acted {
+		w.due = now.Add(restAfter(now.Sub(began)))
+	}
+	if retry := w.patience.learn(sets, outcome, inputsOf, now); !retry.IsZero() && retry.Before(w.due) {
 		w.due = retry
 	}
 	return nil
 }
 
-// tell logs every change, and each failure once for as long as it lasts.
-func (w *watcher) tell(ctx context.Context, report Report, ended error) {
-	for _, note := range report.Notes {
-		if w.said[note] == "" {
-			w.log.InfoContext(ctx, note)
-			w.said[note] = note
+func restAfter(work time.Duration) time.Duration {
+	return min(max(restFactor*work, shortestRest), longestRest)
+}
+
+// keepProbing runs beside the main loop, so that a slow probe delays no restart.
+func (w *watcher) keepProbing(ctx context.Context) {
+	for rest := shortestRest; (host.Clock{}).Sleep(ctx, rest) == nil; {
+		specs := slices.DeleteFunc(slices.Clone(*w.good.Load()), func(spec Spec) bool { return spec.Ready == nil })
+		for i := range specs {
+			specs[i].After = nil
 		}
+		began := time.Now()
+		if len(specs) > 0 {
+			report, _ := w.run(ctx, apply.Probe, specs, nil)
+			for _, result := range report.Services {
+				w.complain(ctx, "probe "+result.Name, "service is not ready", result.Err, "service", result.Name)
+			}
+		}
+		rest = restAfter(time.Since(began))
 	}
-	for _, result := range report.Services {
-		if errors.Is(result.Err, errHeld) || result.Err != nil && errors.Is(result.Err, ended) {
-			continue
+}
+
+// tell logs every change, and each failure once for as long as it lasts.
+func (w *watcher) tell(ctx context.Context, sets []*plan.Set, outcome apply.Outcome, ended error) {
+	if note := w.engine.Traits.Note; note != "" && w.good.Load() == nil {
+		w.log.InfoContext(ctx, note)
+	}
+	for _, set := range sets {
+		for _, job := range outcome.Jobs[set] {
+			if errors.Is(job.Err, errHeld) || job.Err != nil && errors.Is(job.Err, ended) {
+				continue
+			}
+			result := resultOf(job)
+			subject := "service " + result.Name
+			// Merely being kept up does not show that its trouble is over.
+			if result.Changed() || result.Err == nil && result.Skipped == "" && !job.Passive {
+				w.said.Delete(subject)
+			}
+			switch attrs := []any{"service", result.Name, "actions", result.Actions}; {
+			case result.Err != nil:
+				w.complain(ctx, subject, "service failed", result.Err, append(attrs, "log", result.Log)...)
+			case result.Skipped != "" && !job.Passive && !job.Latest.Active:
+				if last, _ := w.said.Swap(subject, result.Skipped); last != result.Skipped {
+					w.log.WarnContext(ctx, "service skipped", "service", result.Name, "reason", result.Skipped)
+				}
+			case result.Changed():
+				if exit := job.Status.Exit; exit != nil && job.Status.State != Running {
+					attrs = append(attrs, "after", exit.String())
+				}
+				w.log.InfoContext(ctx, "service changed", append(attrs, "state", result.Status.State, "pid", result.Status.PID)...)
+			}
 		}
-		subject := "service " + result.Name
-		if result.Changed() {
-			delete(w.said, subject)
-		}
-		if result.Err != nil || !result.Changed() {
-			w.complain(ctx, subject, "service failed", result.Err, "service", result.Name, "actions", result.Actions, "log", result.Log)
-			continue
-		}
-		w.log.InfoContext(ctx, "service changed",
-			"service", result.Name, "actions", result.Actions, "state", result.Status.State, "pid", result.Status.PID)
 	}
 }
 
 // complain logs err unless it repeats the last one on its subject.
 func (w *watcher) complain(ctx context.Context, subject, message string, err error, args ...any) {
-	switch {
-	case err == nil:
-		delete(w.said, subject)
-	case ctx.Err() == nil && w.said[subject] != err.Error():
-		w.said[subject] = err.Error()
+	if err == nil {
+		w.said.Delete(subject)
+	} else if last, _ := w.said.Swap(subject, err.Error()); ctx.Err() == nil && last != err.Error() {
 		w.log.ErrorContext(ctx, message, append(args, "error", err)...)
 	}
 }

@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -163,5 +166,74 @@ func TestChangesNoticesAQuickRestart(t *testing.T) {
 			seen = append(seen, fmt.Sprint(change.Status.State, " ", change.Status.PID, " ", err))
 		}
 		b.want(strings.Join(seen, ", "), "stopped 0 <nil>, running 101 <nil>, running 102 <nil>, stopped 0 <nil>")
+	})
+}
+
+func TestWatchKeepsAServiceUpThroughAnEditThatCannotBeApplied(t *testing.T) {
+	good, typo := owned("agent"), owned("agent")
+	good.Restart, typo.Restart, typo.Exec = svc.RestartNever, svc.RestartNever, []string{"/bin/agnet"}
+	watch(t, good, func(w *watched) {
+		w.Without("/bin/agnet")
+		w.edit(nil, typo)
+		for range 3 {
+			w.Kill("agent")
+			w.pass(2 * time.Second)
+			w.want(fmt.Sprint(len(w.pids())), "1")
+			w.pass(time.Minute)
+		}
+		w.want(fmt.Sprint(strings.Count(w.log.String(), "no such executable") <= 4), "true")
+	})
+}
+
+func TestWatchOutlivesAMissingSource(t *testing.T) {
+	source := filepath.Join(t.TempDir(), "source")
+	if err := os.WriteFile(source, []byte("one"), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	watch(t, svc.Spec{Name: "work", Files: []svc.File{{Path: configPath, Source: source}}}, func(w *watched) {
+		if err := os.Remove(source); err != nil {
+			w.Fatal(err)
+		}
+		w.Kill("work")
+		w.pass(time.Minute)
+		w.want(fmt.Sprint(len(w.pids()), strings.Count(w.log.String(), "the source of"), w.content(configPath)), "1 1one")
+	})
+}
+
+// Time on the fake passes only while a run waits, so it shows any waiting.
+func TestWatchDoesNotWaitOnAServiceThatItBringsBack(t *testing.T) {
+	spec := workers(2, "one")
+	spec.Ready = &svc.Probe{TCP: "localhost:1"}
+	watch(t, spec, func(w *watched) {
+		clock := w.Traits().Host.Clock
+		before := clock.Now()
+		w.Inject("work@1", fake.Fault{NotReady: true})
+		w.Kill("work@1")
+		w.pass(time.Minute)
+		w.want(fmt.Sprint(len(w.pids()), clock.Now().Sub(before), strings.Count(w.log.String(), "service is not ready")), "2 0s 1")
+	})
+}
+
+// hopeless is a prerequisite that cannot be met.
+type hopeless struct{ tries *atomic.Int64 }
+
+func (hopeless) String() string { return "package hopeless" }
+
+func (hopeless) Check(context.Context, driver.Host, bool) (svc.Finding, error) {
+	return svc.Finding{}, nil
+}
+
+func (h hopeless) Meet(context.Context, driver.Host) error {
+	h.tries.Add(1)
+	return errors.New("no such package")
+}
+
+func TestWatchBacksOffAFailingInstall(t *testing.T) {
+	var tries atomic.Int64
+	watch(t, svc.Spec{Name: "work", Requires: []svc.Prerequisite{hopeless{&tries}}}, func(w *watched) {
+		w.pass(10 * time.Minute)
+		if n := tries.Load(); n < 5 || n > 20 {
+			w.Errorf("%d tries in ten minutes", n)
+		}
 	})
 }

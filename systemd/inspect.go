@@ -17,12 +17,14 @@ import (
 // observed gathers what is known about one unit on the way to its status.
 type observed struct {
 	installed
-	status *driver.Status
-	row    *row // nil unless the manager has it loaded
+	status  *driver.Status
+	row     *row // nil unless the manager has it loaded
+	reloads bool // the caller means to reload it
 
 	// The manager's properties, where they were asked for.
 	pid, restarts        uint32
 	exitCode, exitStatus int32
+	canReload            bool
 	result               string
 	triggeredBy          []string
 	invocation           []byte
@@ -52,7 +54,7 @@ func (b *Backend) inspect(ctx context.Context, units []driver.Unit, depth driver
 	all := make([]observed, len(units))
 	var unsure []*observed
 	for i, unit := range units {
-		all[i] = observed{installed: r.found[i], status: &statuses[i]}
+		all[i] = observed{installed: r.found[i], status: &statuses[i], reloads: unit.Reloads && depth == driver.Full}
 		if sure := r.tree.describe(&all[i], unit); !sure {
 			unsure = append(unsure, &all[i])
 		}
@@ -218,6 +220,8 @@ func (r *request) openQuestions(loaded []*observed, depth driver.Depth) []query 
 		}
 		if s.State != driver.Running {
 			ask("Unit.TriggeredBy", &o.triggeredBy)
+		} else if o.reloads {
+			ask("Unit.CanReload", &o.canReload)
 		}
 		if !isService(o.id) {
 			continue
@@ -262,6 +266,7 @@ const (
 func (o *observed) complete() {
 	s := o.status
 	s.PID, s.Restarts = int(o.pid), int(o.restarts)
+	s.NoReload = o.reloads && s.State == driver.Running && !o.canReload
 	if len(o.invocation) > 0 {
 		s.RunID, s.Since = hex.EncodeToString(o.invocation), time.UnixMicro(int64(o.startedAt))
 	}

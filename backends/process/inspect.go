@@ -88,6 +88,7 @@ func (s *survey) status(unit driver.Unit) (driver.Status, error) {
 	}
 	found, err := s.look(unit)
 	status.Active = len(found.leaders) > 0
+	s.sighted.note(status.ID, found)
 	switch r := found.run; {
 	case found.alive:
 		status.State, status.Detail = driver.Running, "running, unsupervised"

@@ -45,6 +45,7 @@ type Backend struct {
 
 	boot     func() (string, error)
 	children proc.Reaper
+	sighted  sightings
 	starting sync.Mutex // so that two callers do not both start one service
 }
 

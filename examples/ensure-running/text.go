@@ -191,6 +191,8 @@ func (t *textReport) remarks(r row) string {
 		}
 		if status.Exit != nil && status.State == svc.Failed {
 			remarks = append(remarks, status.Exit.String())
+		} else if status.State == svc.Failed && status.Detail != "" {
+			remarks = append(remarks, status.Detail)
 		}
 	}
 	if first.PendingRestart && (!t.DryRun || !first.Changed()) {

@@ -17,11 +17,12 @@ import (
 
 // Engine runs requests against one backend. It holds no state of its own.
 type Engine struct {
-	Backend  driver.Backend
-	Traits   driver.Traits // with a complete Host
-	StateDir string
-	Timeout  time.Duration
-	Progress func(step string, services []string)
+	Backend     driver.Backend
+	Traits      driver.Traits // with a complete Host
+	StateDir    string
+	Timeout     time.Duration
+	LockTimeout time.Duration // zero waits for as long as it takes
+	Progress    func(step string, services []string)
 }
 
 // Mode is how far a run goes.
@@ -32,6 +33,7 @@ const (
 	Apply   Mode = iota
 	DryRun       // plan only
 	Observe      // status and pending restarts only
+	Probe        // Observe, and try the probes of what runs
 	Examine      // Observe, with all that the manager knows
 )
 
@@ -77,7 +79,7 @@ func (e *Engine) Run(ctx context.Context, mode Mode, sets []*plan.Set) (Outcome,
 	r.Jobs = map[*plan.Set][]*Job{}
 	err := r.converge(ctx)
 	if err != nil {
-		r.abandon(err)
+		r.abandon(interruption(err))
 	}
 	return r.Outcome, err
 }
@@ -88,10 +90,13 @@ func (r *run) converge(ctx context.Context) error {
 		return err
 	}
 	changes := r.planAll(facts)
+	if r.mode == Probe {
+		return r.probeAll(ctx, facts)
+	}
 	if r.mode >= Observe {
 		return nil
 	}
-	if slices.ContainsFunc(slices.Concat(changes...), func(c *plan.Change) bool { return c.Pending(facts) }) {
+	if slices.ContainsFunc(slices.Concat(changes...), (*plan.Change).Pending) {
 		if r.mode == Apply {
 			unlock, err := r.lock(ctx)
 			if err != nil {
@@ -124,15 +129,31 @@ func (r *run) firstDepth() driver.Depth {
 	if r.mode == Examine {
 		return driver.Full
 	}
+	// What another run has just started may not last, and only Full tells its age.
+	if r.mode == Apply {
+		if lock, _ := r.FS.Read([]string{r.lockPath()}); lock[0].Type == driver.Regular {
+			return driver.Full
+		}
+	}
 	return driver.Brief
 }
 
+func (e *Engine) lockPath() string { return filepath.Join(e.StateDir, "lock") }
+
 func (r *run) lock(ctx context.Context) (unlock func(), err error) {
 	r.announce("lock", nil)
-	release, err := r.FS.Lock(ctx, filepath.Join(r.StateDir, "lock"))
-	if errors.Is(err, driver.ErrPermission) {
+	if r.LockTimeout > 0 {
+		var cancel func()
+		ctx, cancel = context.WithTimeout(ctx, r.LockTimeout)
+		defer cancel()
+	}
+	release, err := r.FS.Lock(ctx, r.lockPath())
+	switch {
+	case errors.Is(err, driver.ErrPermission):
 		return nil, fmt.Errorf("%w; changing system services needs root", err)
-	} else if err != nil {
+	case errors.Is(err, context.DeadlineExceeded):
+		return nil, driver.Errorf(err, "timed out waiting for another run, which holds %s", r.lockPath())
+	case err != nil:
 		return nil, fmt.Errorf("take the lock: %w", err)
 	}
 	r.locked = true

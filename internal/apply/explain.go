@@ -3,7 +3,6 @@ package apply
 import (
 	"context"
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -17,9 +16,6 @@ const (
 	logLines   = 10
 	logWidth   = 1000
 	logTimeout = 5 * time.Second
-
-	// Hiding shorter values would garble a log and protect little.
-	shortestSecret = 6
 )
 
 // explain gives each job that has just failed its last log lines.
@@ -60,26 +56,32 @@ func (w *wave) censor(job *Job, err error) error {
 	return err
 }
 
-// secrets hides what a daemon might echo: every value in its environment file,
-// and the values under telling names in its private files.
+// secrets hides what a daemon might echo from its environment file and its
+// private files, as they are and as they were: a log has lines from both.
 func (w *wave) secrets(job *Job) *strings.Replacer {
-	var values []string
-	collect := func(pattern string, data []byte) {
-		for _, match := range regexp.MustCompile(pattern).FindAllSubmatch(data, -1) {
-			if value := strings.Trim(string(match[1]), " \t\r\"',;"); len(value) >= shortestSecret {
-				values = append(values, value)
+	var files []driver.File
+	envFile := ""
+	if job.EnvFile != "" {
+		envFile, _ = w.FS.Resolve(job.Expand(job.EnvFile))
+		files, _ = w.FS.Read([]string{envFile})
+	}
+	for _, file := range job.Files {
+		files = append(files, w.facts.Disk[file.Path].Value)
+	}
+	for _, write := range job.Writes {
+		files = append(files, write.Old, write.New)
+	}
+	if journal := w.facts.Journals[job.Set.Name]; journal != nil {
+		for _, file := range journal.Earlier {
+			if file.Private = file.Mode&0o044 != 0o044; job.Reads(file.Path) {
+				files = append(files, file)
 			}
 		}
 	}
-	if job.EnvFile != "" {
-		if path, err := w.FS.Resolve(job.Expand(job.EnvFile)); err == nil {
-			files, _ := w.FS.Read([]string{path})
-			collect(`(?m)^[^#=\n]+=(.*)$`, files[0].Data)
-		}
-	}
-	for _, file := range job.Files {
-		if w.facts.Disk[file.Path].Value.Private {
-			collect(`(?im)(?:pass|secret|token|key|credential)[\w.-]*["']?[ \t]*[:= \t](.*)$`, file.Data)
+	var values []string
+	for _, file := range files {
+		if file.Private || file.Path == envFile {
+			values = append(values, text.Secrets(string(file.Data), file.Path == envFile)...)
 		}
 	}
 	slices.SortFunc(values, func(a, b string) int { return len(b) - len(a) })

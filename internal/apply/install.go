@@ -35,7 +35,7 @@ func (w *wave) install(ctx context.Context) error {
 	}
 	for _, job := range w.jobs {
 		if err := failures[job.Set]; err != nil && job.did(plan.Install) {
-			job.Err = err
+			job.Err, job.Void = err, []plan.Step{plan.Install}
 		} else if job.live() && job.Has(plan.Install) {
 			job.Err = fmt.Errorf("%s is still not as asked", w.unmet(job.Set)[0].Name)
 		}

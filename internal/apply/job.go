@@ -18,7 +18,8 @@ type Job struct {
 	*plan.Work
 
 	Latest  driver.Status
-	Done    []plan.Step
+	Done    []plan.Step // tried
+	Void    []plan.Step // among Done, those that failed and changed nothing
 	Written []*plan.FileWrite
 	Log     []string
 
@@ -26,6 +27,7 @@ type Job struct {
 	rollout  *rollout
 	began    bool // its record was stored ahead of its steps
 	verified bool
+	wasReady bool // it passed its probe before the change
 	unseen   bool // Latest is older than its last step
 }
 
@@ -104,9 +106,17 @@ func (r *run) do(ctx context.Context, op driver.Op, jobs []*Job, fail func(*Job,
 		case errs[i] == nil:
 		case ctx.Err() != nil:
 			// Being interrupted says nothing against the change.
-			job.Err = fmt.Errorf("%s interrupted: %w", ActionName(op), ctx.Err())
+			job.Err = fmt.Errorf("%s not finished: %w", ActionName(op), interruption(ctx.Err()))
+		case refused(errs[i]):
+			job.Void = append(job.Void, op)
+			fail(job, fmt.Errorf("cannot %s: %w", ActionName(op), errs[i]))
+		case op == driver.Start || op == driver.Restart:
+			fail(job, driver.Errorf(driver.ErrNotRunning, "cannot %s: %w", op, errs[i]))
 		default:
-			fail(job, stepError(op, errs[i]))
+			if op != driver.Stop && op != driver.Reload {
+				job.Void = append(job.Void, op)
+			}
+			fail(job, fmt.Errorf("cannot %s: %w", ActionName(op), errs[i]))
 		}
 	}
 	return ctx.Err()
@@ -115,15 +125,19 @@ func (r *run) do(ctx context.Context, op driver.Op, jobs []*Job, fail func(*Job,
 // failAlone is for steps whose failure says nothing about a change.
 func failAlone(job *Job, err error) { job.Err = err }
 
-// stepError makes a start that failed for no known reason an ErrNotRunning.
-func stepError(op driver.Op, err error) error {
-	known := slices.ContainsFunc([]error{
+// refused reports whether the manager did not even try.
+func refused(err error) bool {
+	return slices.ContainsFunc([]error{
 		driver.ErrPermission, driver.ErrMasked, driver.ErrNotInstalled, driver.ErrUnsupported, driver.ErrNoManager,
 	}, func(kind error) bool { return errors.Is(err, kind) })
-	if !known && (op == driver.Start || op == driver.Restart) {
-		return driver.Errorf(driver.ErrNotRunning, "cannot %s: %w", op, err)
+}
+
+// interruption words the end of a context for people.
+func interruption(err error) error {
+	if errors.Is(err, context.Canceled) {
+		return driver.Errorf(err, "interrupted")
 	}
-	return fmt.Errorf("cannot %s: %w", ActionName(op), err)
+	return err
 }
 
 // Inspect asks the manager, under a deadline that grows with the batch.

@@ -128,9 +128,9 @@ func (r *run) checkRequirements(ctx context.Context, facts *plan.Facts, sets []*
 		installed := slices.ContainsFunc(set.Units, func(unit *plan.Unit) bool {
 			return facts.Status[unit].Installed && !unit.Owned()
 		})
-		for _, requirement := range set.Requires {
+		for i, requirement := range set.Requires {
 			bounded, cancel := context.WithTimeout(ctx, r.Timeout)
-			finding, err := requirement.Check(bounded, installed)
+			finding, err := requirement.Check(bounded, installed && i == 0)
 			cancel()
 			if errors.Is(err, driver.ErrInvalid) && !r.acted {
 				return &SetError{set, err}
@@ -163,6 +163,9 @@ func (r *run) lookUp(facts *plan.Facts, sets []*plan.Set) {
 			err := errors.Join(user(unit.Expand(unit.User)).Err, group(unit.Expand(unit.Group)).Err)
 			if err == nil && unit.Owned() {
 				err = program(unit.Expand(unit.Exec[0])).Err
+			}
+			if err == nil && len(unit.Check) > 0 && filepath.IsAbs(unit.Check[0]) {
+				err = program(unit.Check[0]).Err
 			}
 			if err != nil && !errors.Is(err, fs.ErrPermission) {
 				facts.Obstacle[unit] = err

@@ -2,6 +2,7 @@ package apply
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -106,6 +107,7 @@ func (r *run) prepare() error {
 					if file.Path, file.Err = r.FS.Resolve(file.Asked); file.Err != nil {
 						file.Path = file.Asked
 					}
+					file.Err = cmp.Or(file.Err, file.Unread)
 				}
 			}
 		}
@@ -191,6 +193,7 @@ func findWriters(sets []*plan.Set) (map[string]writer, error) {
 }
 
 // orderWatchers puts a set that watches a path after the sets that write it.
+// Where that would close a circle, the next run restarts the watcher.
 func (r *run) orderWatchers(writers map[string]writer) {
 	if len(r.sets) < 2 {
 		return
@@ -218,8 +221,8 @@ func (r *run) orderWatchers(writers map[string]writer) {
 		source := writers[path].set
 		for ; path != filepath.Dir(path); path = filepath.Dir(path) {
 			for _, set := range watchers[path] {
-				if set != source && !slices.Contains(set.After, source) {
-					set.After = append(set.After, source)
+				if !slices.Contains(set.Behind, source) && !source.Follows(set) {
+					set.Behind = append(set.Behind, source)
 				}
 			}
 		}

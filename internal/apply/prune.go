@@ -31,7 +31,7 @@ func (r *run) addPruned(ctx context.Context) error {
 			unit.Instance = instance
 			switch owner := owners[instance].owner; {
 			case listed[unit.String()]:
-			case owner == set.Owner, owner == "" && set.Prune == plan.PruneAll && set.Goal != plan.Undone:
+			case owner == set.Owner && takesUnlisted(set), owner == "" && set.Prune == plan.PruneAll && set.Goal != plan.Undone:
 				extra = append(extra, unit)
 			default:
 				r.Unmanaged = append(r.Unmanaged, unit.String())
@@ -50,6 +50,12 @@ func (r *run) addPruned(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// takesUnlisted reports whether the owner's unlisted instances are the set's own.
+// Manifests that name no owner may each have some of an installed template.
+func takesUnlisted(set *plan.Set) bool {
+	return set.Prune != plan.PruneNone || set.Template.Owned() || set.Owner != plan.DefaultOwner
 }
 
 // listed has the names and the IDs of all units in the request.

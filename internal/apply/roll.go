@@ -3,7 +3,9 @@ package apply
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/svckit/svckit/internal/batch"
 	"github.com/svckit/svckit/internal/plan"
@@ -13,6 +15,31 @@ import (
 
 // testers is how many checks, probes or log reads run at once.
 const testers = 16
+
+// soundTimeout keeps a service that hangs from delaying its own cure for long.
+const soundTimeout = 10 * time.Second
+
+// sound probes the units that are about to be restarted. One that fails while
+// others pass was broken before the change, and says nothing about it.
+func (w *wave) sound(ctx context.Context) error {
+	for _, ro := range w.rollouts {
+		open := w.facts.Journals[ro.Set.Name]
+		jobs := where(ro.jobs, func(job *Job) bool {
+			_, kept := open.Kept(job.ID, job.Status)
+			return job.live() && job.Ready != nil && job.Run != "" && job.Status.State == driver.Running &&
+				job.record.Trouble != state.Suspect && (open == nil || kept)
+		})
+		if len(jobs) < 2 && ro.Journal == nil {
+			continue
+		}
+		if errs := w.tryProbes(ctx, jobs, min(soundTimeout, w.Timeout)); slices.Contains(errs, nil) {
+			for i, job := range jobs {
+				job.wasReady, job.Broken = errs[i] == nil, errs[i] != nil || job.Broken && job.Ailing
+			}
+		}
+	}
+	return ctx.Err()
+}
 
 // check runs the sets' own checks, once for each distinct command.
 func (w *wave) check(ctx context.Context) error {
@@ -120,7 +147,7 @@ func (w *wave) recordRound(round, earlier []*Job) error {
 		if job.verified && job.Run != "" {
 			w.recordRun(job)
 		}
-		if job.verified && !job.Passive {
+		if job.verified && !job.Passive && !job.Hasty {
 			job.record.Trouble = ""
 		}
 	}

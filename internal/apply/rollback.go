@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/svckit/svckit/internal/plan"
+	"github.com/svckit/svckit/internal/state"
 	"github.com/svckit/svckit/svc/driver"
 )
 
@@ -42,6 +43,9 @@ func (w *wave) takeBack(ctx context.Context, ro *rollout) error {
 
 	var again []*Job
 	for _, job := range affected {
+		if run := ro.Journal.Runs[job.ID]; slices.Contains(job.Void, job.Run) && run.ID != "" {
+			ro.Journal.Runs[job.ID] = state.Run{ID: run.ID, Inputs: run.Inputs} // the manager refused
+		}
 		run, kept := ro.Journal.Kept(job.ID, job.Latest)
 		_, known := ro.Journal.Runs[job.ID]
 		switch {
@@ -97,6 +101,9 @@ func (w *wave) runOnEarlier(ctx context.Context, jobs []*Job) error {
 		if work.Run != driver.Reload || job.Latest.State != driver.Running {
 			work.Run = driver.Restart
 		}
+		if !job.wasReady {
+			work.Ready = nil // the probe may be as new as the files
+		}
 		// The definition to run is the one on disk again, not the Spec's.
 		unit := *job.Unit
 		unit.Definition, work.Unit = driver.Definition{User: job.User, Group: job.Group, Dir: job.Dir, Env: job.Env, EnvFile: job.EnvFile}, &unit
@@ -120,6 +127,9 @@ func (w *wave) runOnEarlier(ctx context.Context, jobs []*Job) error {
 		again := copies[i]
 		if again.verified {
 			w.recordRun(again)
+			if job == job.rollout.cause && job.Instance != "" {
+				again.record.Trouble = state.Suspect
+			}
 		} else {
 			again.blame(job.wasRunning())
 			job.Err = errors.Join(job.Err, fmt.Errorf("on the earlier files: %w", again.Err))
@@ -140,11 +150,12 @@ func (ro *rollout) excuseTheRest() {
 	}
 	for _, job := range ro.jobs {
 		undone := ro.rolledBack && !job.Leaving && slices.ContainsFunc(job.Writes, func(write *plan.FileWrite) bool { return write.Undo })
+		job.Written = slices.DeleteFunc(job.Written, func(write *plan.FileWrite) bool { return ro.rolledBack && write.Undo })
 		unfinished := slices.ContainsFunc(job.Steps, func(step plan.Step) bool { return !job.did(step) })
 		if job.Admitted() && (undone || unfinished || job.did(plan.Rollback)) {
 			job.Skipped = reason
 		}
-		if undone && !job.did(plan.Rollback) && (job.Run == "" || !job.did(job.Run)) {
+		if undone && !job.did(plan.Rollback) && (!job.did(job.Run) || slices.Contains(job.Void, job.Run)) {
 			// A write that was taken back before it was used changed nothing.
 			job.Done = slices.DeleteFunc(job.Done, func(step plan.Step) bool { return step == plan.Write || step == driver.Refresh })
 		}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/svckit/svckit/internal/batch"
+	"github.com/svckit/svckit/internal/plan"
 	"github.com/svckit/svckit/svc/driver"
 )
 
@@ -82,7 +83,7 @@ func (w *wave) beginVigils(jobs []*Job) []*vigil {
 	for _, job := range jobs {
 		if job.Err != nil {
 			if exit := job.Latest.Exit; exit != nil && errors.Is(job.Err, driver.ErrNotRunning) && !strings.Contains(job.Err.Error(), exit.String()) {
-				job.Err = fmt.Errorf("%w (%s)", job.Err, exit)
+				job.Err = fmt.Errorf("%w; %s", job.Err, exit)
 			}
 			continue
 		}
@@ -110,8 +111,8 @@ func (v *vigil) restartClock(now time.Time, timeout time.Duration) {
 	}
 }
 
-func (v *vigil) probeTimeout(timeout time.Duration) time.Duration {
-	return cmp.Or(v.Ready.Timeout, min(defaultProbeTimeout, timeout))
+func (j *Job) probeTimeout(timeout time.Duration) time.Duration {
+	return cmp.Or(j.Ready.Timeout, min(defaultProbeTimeout, timeout))
 }
 
 // nextLook is the time until the next vigil can end, or less where looking is
@@ -131,21 +132,42 @@ func (w *wave) nextLook(vigils []*vigil, cost time.Duration) (pause time.Duratio
 
 // probe tries the probes of the jobs that have settled.
 func (w *wave) probe(ctx context.Context, vigils []*vigil, now time.Time) {
-	var due []*vigil
-	var bounded []driver.Unit
-	for _, v := range vigils {
-		if !v.ready && v.run.State != driver.Starting && !now.Before(v.settled) {
-			unit := v.Unit.Unit
-			unit.Timeout = v.probeTimeout(w.Timeout)
-			due, bounded = append(due, v), append(bounded, unit)
-		}
-	}
-	errs := batch.Each(ctx, bounded, testers, func(ctx context.Context, i int) error {
-		return w.Prober.Ready(ctx, bounded[i], *due[i].Ready)
+	due := slices.DeleteFunc(slices.Clone(vigils), func(v *vigil) bool {
+		return v.ready || v.run.State == driver.Starting || now.Before(v.settled)
 	})
+	errs := w.tryProbes(ctx, jobsOf(due), w.Timeout)
 	for i, v := range due {
 		v.ready, v.notReady = errs[i] == nil, errs[i]
 	}
+}
+
+// probeAll is the whole of a run in the mode Probe. It leaves only their verdicts.
+func (r *run) probeAll(ctx context.Context, facts *plan.Facts) error {
+	w := &wave{run: r, facts: facts}
+	for _, set := range r.sets {
+		for _, job := range r.Jobs[set] {
+			if job.Err = nil; job.Ready != nil && job.Latest.State == driver.Running {
+				w.jobs = append(w.jobs, job)
+			}
+		}
+	}
+	for i, err := range w.tryProbes(ctx, w.jobs, w.Timeout) {
+		if job := w.jobs[i]; err != nil {
+			job.Err = fmt.Errorf("%w: %w", driver.ErrNotReady, w.censor(job, err))
+		}
+	}
+	return ctx.Err()
+}
+
+// tryProbes tries each job's probe once.
+func (w *wave) tryProbes(ctx context.Context, jobs []*Job, timeout time.Duration) []error {
+	bounded := units(jobs)
+	for i, job := range jobs {
+		bounded[i].Timeout = job.probeTimeout(timeout)
+	}
+	return batch.Each(ctx, bounded, testers, func(ctx context.Context, i int) error {
+		return w.Prober.Ready(ctx, bounded[i], *jobs[i].Ready)
+	})
 }
 
 // decide reports whether a vigil is over, given what was seen from now on.

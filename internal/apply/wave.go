@@ -52,7 +52,9 @@ func (r *run) applyWave(ctx context.Context, facts *plan.Facts, planned []*plan.
 		}
 	}
 	var err error
-	for _, phase := range []func(context.Context) error{w.install, w.begin, w.takeDown, w.writeFiles, w.check, w.roll, w.confirm} {
+	for _, phase := range []func(context.Context) error{
+		w.install, w.sound, w.begin, w.takeDown, w.writeFiles, w.check, w.roll, w.layToRest, w.confirm,
+	} {
 		if err == nil {
 			err = phase(ctx)
 		}
@@ -106,6 +108,19 @@ func (w *wave) takeDown(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// layToRest stops a service that only ever ran because of svckit, and does not
+// run on its original files.
+func (w *wave) layToRest(ctx context.Context) error {
+	jobs := where(w.jobs, func(job *Job) bool {
+		return job.Undoing && !job.record.Adopted && errors.Is(job.Err, driver.ErrNotRunning)
+	})
+	for _, job := range jobs {
+		job.Notes = []string{"stopped: it did not run before svckit came, and does not on its original files"}
+		job.Err, job.Log, job.rollout.cause = nil, nil, nil
+	}
+	return w.do(ctx, driver.Stop, jobs, failAlone)
 }
 
 // confirm reads back every step whose result has not been seen.
@@ -167,8 +182,14 @@ func (w *wave) finalRecord(job *Job) state.Service {
 	if job.rollout.rolledBack && !job.Leaving {
 		return job.record
 	}
-	if !job.Passive && (!job.Latest.Active || !job.Changing()) {
-		job.record, job.Stale = job.Fresh(w.facts, job.record), false
+	switch down := !job.Latest.Active; {
+	case job.Passive, job.Run != "" && job.verified:
+	case job.Run != "" && job.Status.Oneshot:
+		// It is still due to run on the new inputs.
+	case down && job.did(plan.Write):
+		job.record = job.Fresh(w.facts, job.record)
+	case down || !job.Changing():
+		job.record = job.Planned(job.record)
 	}
 	if job.Err != nil && job.Leaving || job.Has(plan.Write) && !job.did(plan.Write) || job.Undoing && !job.live() {
 		return job.record // the next run must still find its files

@@ -10,6 +10,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/svckit/svckit/internal/shell"
 	"github.com/svckit/svckit/svc/driver"
 )
 
@@ -72,6 +73,12 @@ func (Prober) Check(ctx context.Context, unit driver.Unit, command []string) err
 	}
 	for name, value := range def.Env {
 		runner.Env = append(runner.Env, name+"="+value)
+	}
+	// The manager may read a richer syntax, or make the file later: what cannot be
+	// read here is left for the start to judge.
+	if content, err := os.ReadFile(def.EnvFile); err == nil {
+		secrets, _ := shell.ParseEnv(def.EnvFile, content)
+		runner.Env = append(runner.Env, secrets...)
 	}
 	cmd, err := runner.Command(ctx, command...)
 	if err != nil {

@@ -29,7 +29,8 @@ func TestProbes(t *testing.T) {
 	closed := httptest.NewServer(nil)
 	closed.Close()
 
-	unit := driver.Unit{Instance: "a b", Definition: driver.Definition{Env: map[string]string{"ID": "{instance}"}}}
+	unit := driver.Unit{Instance: "a b", Definition: driver.Definition{Env: map[string]string{"ID": "{instance}"}, EnvFile: t.TempDir() + "/env"}}
+	must(t, os.WriteFile(unit.EnvFile, []byte("TOKEN=t\n"), 0o600))
 	for _, test := range []struct {
 		probe driver.Probe
 		want  string
@@ -40,7 +41,7 @@ func TestProbes(t *testing.T) {
 		{driver.Probe{HTTP: closed.URL + "?token=secret"}, "refused"},
 		{driver.Probe{TCP: server.Listener.Addr().String()}, ""},
 		{driver.Probe{TCP: closed.Listener.Addr().String()}, "refused"},
-		{driver.Probe{Exec: []string{"sh", "-c", `test "$ID" = "a b"`}}, ""},
+		{driver.Probe{Exec: []string{"sh", "-c", `test "$ID$TOKEN" = "a bt"`}}, ""},
 		{driver.Probe{Exec: []string{"sh", "-c", "echo why >&2; exit 4"}}, "exit status 4: why"},
 	} {
 		err := host.Prober{}.Ready(t.Context(), unit, test.probe)

@@ -11,10 +11,11 @@ import (
 
 // admit decides whether a unit may be touched at all, and in what role.
 func (p *planner) admit(set *Set, unit *Unit) *Work {
-	w := &Work{Unit: unit, Set: set, Status: p.Status[unit], stored: p.Records[unit.ID]}
+	w := &Work{Unit: unit, Set: set, Ready: unit.Ready, Status: p.Status[unit], stored: p.Records[unit.ID]}
 	if w.Status.State == driver.Stopped && w.Status.Oneshot && w.stored.Finished != "" && w.stored.Finished == p.Traits.BootID {
 		w.Status.State = driver.Idle
 	}
+	w.Broken = w.stored.Trouble == state.Broken || unit.Ailing && w.stored.Trouble == ""
 	if unit.Pruned || set.Goal.Removes() {
 		p.admitRemoval(w)
 		return w

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -52,7 +53,7 @@ func (p *planner) compareInputs(w *Work, open *state.Journal) {
 		}
 	}
 
-	if w.Set.HandsOff {
+	if w.Set.HandsOff && w.Undoing {
 		return
 	}
 	for key, input := range w.inputs {
@@ -125,9 +126,14 @@ func (p *planner) recordAhead(w *Work) {
 	}
 	if !w.Undoing {
 		if record.Owner == "" {
-			record.Adopted = w.Instance != "" && w.Status.Installed && (w.Status.Active || w.Status.Enabled && w.Generated == nil)
+			record.Adopted = w.Status.Installed && (w.Status.Active || w.Status.Enabled && w.Generated == nil)
 		}
-		record.Owner, record.Owned = cmp.Or(w.Set.Owner, record.Owner), record.Owned || w.Owned()
+		if w.Instance != "" && record.Owner != "" && w.Set.Owner != "" && record.Owner != w.Set.Owner {
+			w.Notes = append(w.Notes, fmt.Sprintf("it belongs to the owner %q, who alone can prune it", record.Owner))
+		} else {
+			record.Owner = cmp.Or(w.Set.Owner, record.Owner)
+		}
+		record.Owned = record.Owned || w.Owned()
 	}
 	for _, path := range w.final.Definition {
 		record.Definition = with(record.Definition, path)
@@ -142,7 +148,7 @@ func (p *planner) recordAhead(w *Work) {
 		}
 	}
 	for _, write := range w.Writes {
-		if path := write.New.Path; write.Rewrites() && write.Undo {
+		if path := write.New.Path; write.Rewrites() && (write.Undo || write.Release) {
 			record.Inputs[path] = state.Unknown
 		} else if write.Rewrites() {
 			record.Inputs[path] = w.inputs[path].Digest()
@@ -170,6 +176,23 @@ func (w *Work) Baseline(facts *Facts) state.Service {
 // Fresh gives record as it is for a process that runs on what is there now.
 func (w *Work) Fresh(facts *Facts, record state.Service) state.Service {
 	record.Inputs = facts.Current(record.Inputs)
+	return record
+}
+
+// Planned gives record as it is for a process that runs on what the plan saw.
+// A file that has changed since then must still count as changed.
+func (w *Work) Planned(record state.Service) state.Service {
+	inputs := make(map[string]state.Digest, len(record.Inputs))
+	for key, digest := range record.Inputs {
+		input, named := w.inputs[key]
+		if named && !input.Matches(digest) {
+			digest = input.Digest()
+		}
+		if named || digest != state.Unknown {
+			inputs[key] = digest
+		}
+	}
+	record.Inputs = inputs
 	return record
 }
 

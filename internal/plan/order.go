@@ -24,7 +24,7 @@ func Waves(sets []*Set) (waves [][]*Set, circle []*Set) {
 		}
 		depths[set], trail = visiting, append(trail, set)
 		deepest := 0
-		for _, earlier := range set.After {
+		for _, earlier := range slices.Concat(set.After, set.Behind) {
 			deepest = max(deepest, depth(earlier)+1)
 		}
 		depths[set], trail = deepest, trail[:len(trail)-1]
@@ -38,6 +38,20 @@ func Waves(sets []*Set) (waves [][]*Set, circle []*Set) {
 		waves[n] = append(waves[n], set)
 	}
 	return waves, circle
+}
+
+// Follows reports whether s is, or must be dealt with after, other.
+func (s *Set) Follows(other *Set) bool {
+	seen := map[*Set]bool{}
+	var visit func(*Set) bool
+	visit = func(set *Set) bool {
+		if seen[set] {
+			return false
+		}
+		seen[set] = true
+		return set == other || slices.ContainsFunc(set.After, visit) || slices.ContainsFunc(set.Behind, visit)
+	}
+	return visit(s)
 }
 
 // BatchSize is how many of the set's instances may restart at once.
@@ -61,7 +75,7 @@ func (c *Change) Rounds() [][]*Work {
 	for _, w := range c.Work {
 		switch {
 		case !w.Verify:
-		case w.Run == "" || w.Status.State != driver.Running || c.Excused(w):
+		case w.Run == "" || w.Status.State != driver.Running:
 			first = append(first, w)
 		default:
 			rest = append(rest, w)
@@ -71,7 +85,10 @@ func (c *Change) Rounds() [][]*Work {
 		return [][]*Work{first}
 	}
 	// The instance that a bad change has hit before is the one to hit again.
-	canary := max(0, slices.IndexFunc(rest, func(w *Work) bool { return w.stored.Trouble == state.Suspect }))
+	canary := slices.IndexFunc(rest, func(w *Work) bool { return w.stored.Trouble == state.Suspect })
+	if canary < 0 {
+		canary = max(0, slices.IndexFunc(rest, func(w *Work) bool { return !w.Broken }))
+	}
 	rounds := [][]*Work{first, {rest[canary]}}
 	if !slices.ContainsFunc(first, func(w *Work) bool { return w.InChange && !c.Excused(w) }) {
 		rounds = [][]*Work{append(first, rest[canary])} // they would prove nothing
@@ -82,11 +99,5 @@ func (c *Change) Rounds() [][]*Work {
 // Excused reports whether w was failing before the change, while some other
 // unit can show whether the change is good.
 func (c *Change) Excused(w *Work) bool {
-	return w.stored.Trouble == state.Broken && c.witness
-}
-
-func hasWitness(admitted []*Work) bool {
-	return slices.ContainsFunc(admitted, func(w *Work) bool {
-		return w.InChange && w.Verify && w.stored.Trouble != state.Broken
-	})
+	return w.Broken && slices.ContainsFunc(c.Work, func(other *Work) bool { return other.InChange && other.Verify && !other.Broken })
 }

@@ -28,8 +28,6 @@ type Change struct {
 	// Journal is the set's journal with this plan added. It is nil when no file
 	// is to be written and none was left half done.
 	Journal *state.Journal
-
-	witness bool // some unit in the change is not known to be broken
 }
 
 // Work is the plan for one Unit.
@@ -52,6 +50,8 @@ type Work struct {
 	// Verify says that the unit must be seen to run, for at least Window.
 	Verify bool
 	Window time.Duration
+	Ready  *driver.Probe
+	Hasty  bool // passing says little about its health
 
 	// Stale is set when it is active on other inputs than it should be.
 	Stale bool
@@ -59,6 +59,9 @@ type Work struct {
 	// InChange is set when it reads something that is changing, so that its
 	// failure speaks against the change.
 	InChange bool
+
+	// Broken is set when it was failing before the change.
+	Broken bool
 
 	Leaving bool // it is stopped and its record goes
 	Undoing bool // only our changes to it go
@@ -145,8 +148,8 @@ func (p *planner) plan(c *Change) {
 		admitted[0].add(driver.Refresh)
 	}
 	markChange(c.Journal, admitted)
-	c.witness = hasWitness(admitted)
 	for _, w := range admitted {
+		w.leaveToSupervisor()
 		p.recordAhead(w)
 		p.orderSteps(w)
 	}
@@ -210,8 +213,15 @@ func markChange(journal *state.Journal, admitted []*Work) {
 }
 
 // Pending reports whether the change needs the lock.
-func (c *Change) Pending(facts *Facts) bool {
+func (c *Change) Pending() bool {
 	return c.Journal != nil || slices.ContainsFunc(c.Work, func(w *Work) bool {
-		return w.Admitted() && (len(w.Steps) > 0 || !w.Passive && !w.Final(w.Fresh(facts, w.Record)).Same(w.stored))
+		if !w.Admitted() || len(w.Steps) > 0 || w.Passive {
+			return w.Admitted() && len(w.Steps) > 0
+		}
+		record := w.Record
+		if !w.Stale {
+			record = w.Planned(record)
+		}
+		return !w.Final(record).Same(w.stored)
 	})
 }

@@ -36,6 +36,9 @@ const (
 	PruneAll
 )
 
+// DefaultOwner is the owner of a Spec that names none.
+const DefaultOwner = "default"
+
 // Set is one validated Spec: a service, or the instances of a template.
 type Set struct {
 	Spec string // the Spec's name, for reports
@@ -68,15 +71,18 @@ type Set struct {
 	Unmask         bool
 	ReloadOnChange bool
 
-	// Supervised is set when the caller keeps watching, and so will see a slow
-	// crash loop for itself.
+	// Supervised is set when the caller keeps watching and probing, so that a run
+	// need wait only for what it changes.
 	Supervised bool
 
 	Settle                   time.Duration
 	BatchCount, BatchPercent int
 
 	Requires []Requirement
-	After    []*Set
+
+	// After are dealt with first, and their failure skips this set. Behind only
+	// come first: they write what it watches.
+	After, Behind []*Set
 }
 
 // Unit is one service of a Set.
@@ -98,8 +104,10 @@ type Unit struct {
 	// New is set once this run has installed the service's package.
 	New bool
 
-	// Held is why the unit may not be started just now, if there is a reason.
-	Held error
+	// What a supervisor knows: it has seen the unit before, has had to start it
+	// again and again, or wants nothing done to it just now.
+	Known, Ailing bool
+	Held          error
 }
 
 // File is a file that a Spec asks for.
@@ -108,6 +116,8 @@ type File struct {
 	Path  string // with its links followed
 	Err   error  // why they could not be
 	Data  []byte
+
+	Unread error // why there is no Data
 
 	Mode         fs.FileMode // zero keeps an existing file's
 	NewMode      fs.FileMode // for a file that does not exist

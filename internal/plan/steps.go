@@ -13,6 +13,8 @@ import (
 // as well again. It outlasts the loops of daemons that fail slowly.
 const loopWindow = 10 * time.Second
 
+const sigkill, sigterm = 9, 15
+
 func (w *Work) add(step Step) {
 	if !w.Has(step) {
 		w.Steps = append(w.Steps, step)
@@ -44,7 +46,7 @@ func (p *planner) planSteps(w *Work) {
 		w.Run != "" && slices.ContainsFunc(w.changed, p.cached) {
 		w.add(driver.Refresh)
 	}
-	if w.Run != "" && w.Held != nil {
+	if len(w.Steps) > 0 && w.Held != nil {
 		w.Err = w.Held
 	}
 	// What is missing matters only when the service is about to need it.
@@ -87,7 +89,7 @@ func (p *planner) planBoot(w *Work) {
 	case set.Boot == "" || !p.Traits.Boots:
 	case status.Masked && !w.Has(driver.Unmask), !p.willExist(w):
 	case status.Static:
-		if set.BootAsked || set.Boot == driver.Disable {
+		if set.BootAsked || set.Boot == driver.Disable && !w.Has(driver.Stop) {
 			w.Notes = append(w.Notes, "it is static: it cannot be enabled or disabled")
 		}
 	case status.PartlyEnabled || status.Enabled != (set.Boot == driver.Enable):
@@ -111,7 +113,7 @@ func (p *planner) planRun(w *Work) {
 		w.Run = driver.Reload
 	case up && set.Force == driver.Restart, wantsUp && looping:
 		w.Run = driver.Restart
-	case w.Stale && !w.Passive:
+	case w.Stale && !w.Passive && !set.HandsOff:
 		w.Run = driver.Restart
 		if status.State == driver.Running && !slices.ContainsFunc(w.changed, func(key string) bool { return !w.inputs[key].reloadable }) {
 			w.Run = driver.Reload
@@ -120,26 +122,48 @@ func (p *planner) planRun(w *Work) {
 	case status.State != driver.Idle || !status.Active && (rerun || set.Force != ""):
 		w.Run = driver.Start
 	}
+	if w.Run == driver.Reload && status.NoReload && w.Undoing {
+		w.Run = driver.Restart
+	} else if w.Run == driver.Reload && status.NoReload {
+		w.Err = driver.Errorf(driver.ErrUnsupported, "it cannot be reloaded; have it restarted instead")
+	}
 	if w.Run == driver.Restart && status.Self {
 		w.Run = driver.QueueRestart
 	}
 	if w.Run != "" {
 		w.add(w.Run)
 	}
-
 	w.Verify = w.Run != driver.QueueRestart && (wantsUp || w.Run != "")
-	switch crashing := (looping || status.Restarts > 1) && !set.Supervised; {
-	case w.Run != "" && crashing && status.State != driver.Running && len(w.changed) == 0:
-		w.Window = max(set.Settle, loopWindow)
+	w.Window = p.window(w)
+}
+
+// window is for how much longer a unit must be seen to stay up.
+func (p *planner) window(w *Work) time.Duration {
+	status, need := w.Status, w.Set.Settle
+	// Being killed once may be an accident. Ending by itself, or twice, is not.
+	byItself := status.Exit != nil && status.Exit.Signal != sigkill && status.Exit.Signal != sigterm
+	crashing := status.Restarts > 1 || byItself && (status.Restarts == 1 || status.State == driver.Failed && status.Active)
+	if crashing && !w.Set.Supervised && len(w.changed) == 0 && (w.Run == "" || status.State != driver.Running) {
+		need = max(need, loopWindow)
+	}
+	switch {
 	case w.Run != "":
-		w.Window = set.Settle
-	case status.State != driver.Running || status.Restarts == 0:
-	case status.Since.IsZero():
-		w.Window = set.Settle
-	case crashing:
-		w.Window = max(set.Settle, loopWindow) - p.Now.Sub(status.Since)
-	default:
-		w.Window = set.Settle - p.Now.Sub(status.Since)
+		return need
+	case status.State != driver.Running:
+		return 0
+	case !status.Since.IsZero():
+		return need - max(0, p.Now.Sub(status.Since))
+	case status.Restarts > 0:
+		return w.Set.Settle
+	}
+	return 0
+}
+
+// leaveToSupervisor drops the waiting that would keep a supervisor from its
+// other services. It sees for itself whether a unit that it knows stays up.
+func (w *Work) leaveToSupervisor() {
+	if w.Known && !w.InChange && len(w.Writes) == 0 {
+		w.Verify, w.Window, w.Ready, w.Hasty = w.Verify && w.Run != "", 0, nil, true
 	}
 }
 

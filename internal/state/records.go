@@ -28,7 +28,7 @@ type Service struct {
 	Dropped map[string]Digest `json:"dropped,omitempty"`
 
 	Owned    bool    `json:"owned,omitempty"`    // the whole definition is ours
-	Adopted  bool    `json:"adopted,omitempty"`  // an instance that was there before us
+	Adopted  bool    `json:"adopted,omitempty"`  // it was in use before us
 	Masked   bool    `json:"masked,omitempty"`   // by us
 	Finished string  `json:"finished,omitempty"` // the boot in which a oneshot ended well
 	Trouble  Trouble `json:"trouble,omitempty"`

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 
 	"github.com/svckit/svckit/svc/driver"
 )
@@ -226,7 +227,12 @@ func (s *Store) Tidy() {
 	if s.unsaved || len(s.Services)+len(s.Journals) > 0 {
 		return
 	}
-	for _, path := range []string{filepath.Join(s.dir, keyName), s.dir} {
+	paths := []string{filepath.Join(s.dir, keyName), s.dir}
+	if s.originals != nil && len(s.originals.Files) == 0 {
+		// The directories that it still lists hold other people's files.
+		paths = slices.Insert(paths, 0, filepath.Join(s.dir, originalsName))
+	}
+	for _, path := range paths {
 		_ = s.fs.Write([]driver.File{{Path: path, Type: driver.Absent}}) // what stays does no harm
 	}
 	s.keySaved = false

@@ -44,7 +44,7 @@ type Status struct {
 	Enabled bool
 
 	// PartlyEnabled is neither enabled nor disabled: enabled until the next
-	// boot only, say, or for other targets than its definition names.
+	// boot only, say, or for only some of the targets that its definition names.
 	PartlyEnabled bool
 
 	// Static is set when enabling and disabling have no effect on it.
@@ -57,7 +57,7 @@ type Status struct {
 	Oneshot bool
 
 	// NoReload is set when the manager knows that it cannot be reloaded. It needs
-	// [Full].
+	// [Full] and [Unit.Reloads].
 	NoReload bool
 
 	// Triggers are the active sockets, timers and the like that can start it.

@@ -21,6 +21,9 @@ type Unit struct {
 	ID       string        // from [Rendering]; empty when passed to Render
 	Timeout  time.Duration // the limit for one Op
 
+	// Reloads is set on a unit whose changes are to be met by a reload.
+	Reloads bool
+
 	// Definition still holds each [Placeholder]; see [Unit.Expanded].
 	Definition
 }

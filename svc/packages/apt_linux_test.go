@@ -59,7 +59,7 @@ func TestApt(t *testing.T) {
 		{ensure: "1.0", actions: "[install write enable start]", runsOn: "1.0 ours"},
 		{ensure: "1.0", actions: "[]", runsOn: "1.0 ours"},
 		{ensure: "installed", actions: "[]", runsOn: "1.0 ours"},
-		{ensure: "9.9", actions: "[install]", runsOn: "1.0 ours", fails: "no repository has version 9.9"},
+		{ensure: "9.9", actions: "[]", runsOn: "1.0 ours", fails: "no repository has version 9.9"},
 		{ensure: "latest", actions: "[install restart]", runsOn: "2.0 ours"},
 		{ensure: "latest", actions: "[]", runsOn: "2.0 ours"},
 		{ensure: "1.0-1", actions: "[install restart]", runsOn: "1.0 ours"},

@@ -38,9 +38,9 @@ type Package struct {
 	// and "brew".
 	Names map[string]string
 
-	// Ensure is Installed (the default), Latest, Absent or a version. Installed
-	// is also met when the service is there, however it came. A version may
-	// leave out the epoch and the packager's revision.
+	// Ensure is Installed (the default), Latest, Absent or a version. For a Spec's
+	// first prerequisite, Installed is also met when the service is there, however
+	// it came. A version may leave out the epoch and the packager's revision.
 	Ensure string
 }
 

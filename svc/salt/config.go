@@ -46,6 +46,8 @@ func newDropIn(dir string, config Config) (dropIn, error) {
 	return d, nil
 }
 
+func (d dropIn) path() string { return filepath.Join(d.dir, dropInName) }
+
 func (d dropIn) empty() bool { return len(d.settings.Content) == 0 }
 
 func (d dropIn) get(key string) *yaml.Node {
@@ -85,7 +87,7 @@ func (d dropIn) file() (svc.File, error) {
 	encoder.SetIndent(2)
 	err := errors.Join(encoder.Encode(d.settings), encoder.Close())
 	return svc.File{
-		Path: filepath.Join(d.dir, dropInName), Content: content.String(),
+		Path: d.path(), Content: content.String(),
 		Mode: 0o640, GroupOfDir: true, Instance: d.instance,
 	}, err
 }

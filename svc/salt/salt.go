@@ -97,7 +97,7 @@ type Management struct {
 	// Enabled is On by default, whatever the State.
 	Enabled svc.Toggle
 
-	// SkipConfig writes no drop-in.
+	// SkipConfig writes no drop-in, and leaves an earlier one as it is.
 	SkipConfig bool
 
 	// Settle is how long the service must stay up. The default is 8 seconds.
@@ -136,6 +136,10 @@ func (m Management) spec(name string, config dropIn) (svc.Spec, error) {
 			return spec, err
 		}
 		spec.Requires = append(spec.Requires, m.pkg(name))
+	}
+	if m.SkipConfig {
+		// Watching an earlier drop-in keeps it from being removed.
+		spec.RestartOn = []string{config.path()}
 	}
 	if m.SkipConfig || absent || config.empty() {
 		return spec, nil
