@@ -323,3 +323,20 @@ func TestRollbackIsNotJudgedByAProbeThatCameWithTheChange(t *testing.T) {
 	b.want(fmt.Sprint(err), "work@1: not ready: the probe got no answer")
 	b.want(b.ensure(workers(1, "one")), "work@1[]")
 }
+
+func TestYoungServicesShareOneWindowWhateverTheirOrder(t *testing.T) {
+	b := newBench(t, "c")
+	specs := []svc.Spec{owned("a"), owned("b")}
+	specs[1].After = []string{"a"}
+	b.Inject("b", fake.Fault{CrashAfter: 900 * time.Millisecond})
+	if _, err := svc.New(b.Backend, svc.WithSettle(0)).Ensure(t.Context(), specs...); err != nil {
+		t.Fatal(err)
+	}
+	clock := b.Traits().Host.Clock
+	before := clock.Now()
+	// A record to write makes the run look closely, and so learn their age.
+	specs[0].RestartOn = []string{certPath}
+	_, err := b.Ensure(t.Context(), specs...)
+	b.wantError(err, "b: failed to stay up")
+	b.want(clock.Now().Sub(before).String(), "1s")
+}

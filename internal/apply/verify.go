@@ -31,6 +31,7 @@ type vigil struct {
 	run      driver.Status // the run that must last
 	settled  time.Time     // when it will have lasted long enough
 	giveUp   time.Time     // when to stop waiting for it to start, or to be ready
+	looked   bool          // since the vigil began
 	ready    bool
 	notReady error // from the last try of its probe
 }
@@ -66,7 +67,10 @@ func (w *wave) verify(ctx context.Context, jobs, earlier []*Job) error {
 			return err
 		}
 		look = w.Clock.Now().Sub(began)
-		vigils = slices.DeleteFunc(vigils, func(v *vigil) bool { return w.decide(v, now) })
+		vigils = slices.DeleteFunc(vigils, func(v *vigil) bool {
+			v.looked = true
+			return w.decide(v, now)
+		})
 	}
 	if err := w.recheck(ctx, earlier); err != nil {
 		return err
@@ -93,6 +97,9 @@ func (w *wave) beginVigils(jobs []*Job) []*vigil {
 		}
 		v := &vigil{Job: job, run: job.Latest, ready: job.Ready == nil}
 		v.restartClock(now, w.Timeout)
+		if job.Run == "" {
+			v.settled = w.facts.Now.Add(job.Window) // it has been ageing since it was observed
+		}
 		if !w.decide(v, now) {
 			vigils = append(vigils, v)
 		}
@@ -187,6 +194,8 @@ func (w *wave) decide(v *vigil, now time.Time) bool {
 		v.fail(crash(status))
 	case status.State != driver.Idle && now.Before(v.settled):
 		return false
+	case v.Run == "" && v.Window > 0 && !v.looked:
+		return false // its status is from before the window
 	case v.ready:
 		v.verified = true
 	case v.notReady == nil || w.Clock.Now().Before(v.giveUp):
