@@ -174,6 +174,9 @@ func (m *Manager) linkAfter(specs []Spec, sets []*plan.Set) error {
 
 // expandTests fills the instance id into what watches and tests a unit.
 func expandTests(unit *plan.Unit, spec Spec) error {
+	if err := refuseOption(unit.Instance, spec); err != nil {
+		return err
+	}
 	unit.Check = unit.ExpandAll(spec.Check)
 	if spec.Ready != nil {
 		ready := *spec.Ready

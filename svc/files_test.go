@@ -132,6 +132,8 @@ func TestSecretsStayOutOfReportsAndReadableFiles(t *testing.T) {
 			CrashAfter: time.Millisecond, Log: "\x1b[2Jrefused second-token, first-token, from-source", IfFile: spec.EnvFile, Contains: "second",
 		})
 	}
+	b.Inject("agent", fake.Fault{StartFails: true, Log: "first-token"})
+	reports = append(reports, b.Service("agent").Restart(t.Context())) // by its name alone
 	visible := fmt.Sprint(reports...)
 	for _, path := range b.Files() {
 		if file := b.file(path); !file.Private {
@@ -227,7 +229,7 @@ func TestRemoveFinishesForAServiceThatNeedsOurFile(t *testing.T) {
 	b.ensure(spec)
 	spec.Files[0] = svc.File{Path: sitePath, Source: filepath.Join(t.TempDir(), "gone")}
 	report, err := b.Remove(t.Context(), spec)
-	b.want(fmt.Sprint(summary(report), err, b.content(sitePath)), "web[write restart stop]<nil>(absent)")
+	b.want(fmt.Sprint(summary(report), err, b.content(sitePath)), "web[write restart stop disable]<nil>(absent)")
 }
 
 func TestManifestsThatShareATemplateKeepTheirOwnInstances(t *testing.T) {
@@ -237,8 +239,13 @@ func TestManifestsThatShareATemplateKeepTheirOwnInstances(t *testing.T) {
 	report, _ := b.Remove(t.Context(), ours)
 	b.want(summary(report), "work@a[stop remove]")
 
-	theirs.Owner, theirs.Prune = "latecomer", svc.PruneOwned
-	b.ensure(theirs)
+	// A named owner takes over from the default one, and keeps what it has.
+	theirs.Prune = svc.PruneOwned
+	for _, theirs.Owner = range []string{"first", "latecomer"} {
+		b.ensure(theirs)
+	}
 	theirs.Instances = []string{}
 	b.want(b.ensure(theirs), "")
+	theirs.Owner = "first"
+	b.want(b.ensure(theirs), "work@b[stop remove]")
 }

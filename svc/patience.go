@@ -23,6 +23,11 @@ const (
 	// start again from the shortest.
 	forgiveAfter = time.Minute
 
+	// A try at a change keeps other services waiting, so one that fails is followed
+	// by a rest of changeRest times its length.
+	changeRest        = 10
+	longestChangeRest = 10 * time.Minute
+
 	// freeKills is how often a service may be killed before the pauses grow.
 	freeKills = 5
 )
@@ -92,12 +97,16 @@ func (p patience) restrain(sets []*plan.Set, files driver.FS, now time.Time) fun
 func keepAsItIs(set *plan.Set) {
 	set.Owner, set.Prune, set.Requires, set.IfInstalled = "", plan.PruneNone, nil, true
 	for _, unit := range set.Units {
-		unit.Definition, unit.Files, unit.Watched, unit.Check, unit.Ready = Definition{}, nil, nil, nil, nil
+		// Check stays, as the files that it has may be the ones that failed it, and so
+		// does all that says how to run it.
+		unit.Definition = Definition{User: unit.User, Group: unit.Group, Dir: unit.Dir, Env: unit.Env, EnvFile: unit.EnvFile}
+		unit.Files, unit.Watched, unit.Ready, unit.AsItIs = nil, nil, nil, true
 	}
 }
 
 // learn notes what a run had to do, and gives the time of the next retry, if any.
-func (p patience) learn(sets []*plan.Set, outcome apply.Outcome, inputsOf func(*plan.Set) fingerprint, now time.Time) (retry time.Time) {
+func (p patience) learn(sets []*plan.Set, outcome apply.Outcome, inputsOf func(*plan.Set) fingerprint, began time.Time) (retry time.Time) {
+	now := time.Now()
 	soonest := func(next time.Time) {
 		if retry.IsZero() || next.Before(retry) {
 			retry = next
@@ -116,7 +125,7 @@ func (p patience) learn(sets []*plan.Set, outcome apply.Outcome, inputsOf func(*
 		}
 		switch asked := set.Owner != ""; {
 		case asked && stuck:
-			t.change = t.change.again(now.Add(shortestRest), 0)
+			t.change = t.change.again(now.Add(max(shortestRest, min(changeRest*now.Sub(began), longestChangeRest))), 0)
 			soonest(now) // to keep it up on the files that it has
 		case asked:
 			t.change = tries{}
@@ -130,7 +139,7 @@ func (p patience) learn(sets []*plan.Set, outcome apply.Outcome, inputsOf func(*
 	return retry
 }
 
-// learn reports whether the job failed before any step of its own service.
+// learn reports whether the job leaves a change that is to be tried again.
 func (t *trouble) learn(job *apply.Job, now time.Time) (stuck bool) {
 	name := job.String()
 	halted, rolledBack := job.Halted()
@@ -153,7 +162,7 @@ func (t *trouble) learn(job *apply.Job, now time.Time) (stuck bool) {
 	default:
 		t.tries[name] = t.tries[name].again(now, freeKills)
 	}
-	return false
+	return halted && !rolledBack
 }
 
 // fingerprintOf covers all that a set asks for, and the files that it watches.

@@ -276,6 +276,10 @@ func TestUnreadyInstanceDoesNotHoldUpAGoodChangeOrHideABadOne(t *testing.T) {
 		_, err := b.Ensure(t.Context(), spec)
 		b.wantError(err, "work@")
 		b.want(fmt.Sprint(changedPIDs(before, b.pids()), b.content(configPath)), step.want)
+		if step.config == "two" {
+			again, _ := b.Ensure(t.Context(), spec)
+			b.want(summary(again), "work@1[] work@2[] work@3[] work@4[]")
+		}
 	}
 }
 

@@ -42,6 +42,7 @@ func TestBadRequestsAreRefusedWhole(t *testing.T) {
 		"its path needs {instance}":  {{Name: "a", Instances: one, Files: []svc.File{{Path: "/x", Content: "{instance}"}}}},
 		"cannot be part of the path": {{Name: "a", Instances: []string{".."}, Files: []svc.File{{Path: "/etc/{instance}/x"}}}},
 		"the source of":              {{Name: "a", Files: []svc.File{{Path: "/x", Source: t.TempDir()}}}},
+		"read as an option":          {{Name: "a", Instances: []string{"--help"}, Check: []string{"a", "{instance}"}}},
 		"exactly one of":             {{Name: "a", Ready: &svc.Probe{}}},
 		"HOST:PORT":                  {{Name: "a", Ready: &svc.Probe{TCP: "80"}}},
 		"the limit is":               {{Name: "a", Instances: make([]string, svc.MaxServices)}},

@@ -37,7 +37,7 @@ func realManager() *svc.Manager {
 // that it read. On a bad config it ends first.
 func realSet(n int, config string) svc.Spec {
 	const daemon = `read -r config <` + configPath + `
-case $config in bad*) echo "cannot use $config"; sleep 0.05; exit 3; esac
+case $config in bad*) seq 20; echo "cannot use $config"; sleep 0.05; exit 3; esac
 echo $$ >/run/work.$0; CONFIG=$config exec sleep infinity`
 	const ready = `read -r pid </run/work.$0 && read -r name </proc/$pid/comm && test "$name" = sleep`
 	spec := workers(n, config+"\n")
@@ -127,7 +127,7 @@ func TestBadConfigForAHundredOnSystemd(t *testing.T) {
 	}
 	before := realPIDs(t, m, 100, "good")
 	_, err := m.Ensure(t.Context(), realSet(100, "bad"))
-	bench{T: t}.wantError(err, "work@1: failed to stay up: exit status 3", "cannot use bad")
+	bench{T: t}.wantError(err, "work@1: failed to stay up: exit status 3", "20\n\tcannot use bad")
 	if disturbed := changedPIDs(before, realPIDs(t, m, 100, "good")); len(disturbed) != 1 {
 		t.Errorf("disturbed: %v", disturbed)
 	}

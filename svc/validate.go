@@ -218,6 +218,22 @@ func validateName(name string) error {
 	return validateText("the name", name)
 }
 
+// refuseOption keeps an id from becoming an option of some command. It may still
+// be the value of one, or follow "--".
+func refuseOption(id string, spec Spec) error {
+	if !strings.HasPrefix(id, "-") {
+		return nil
+	}
+	for _, argv := range [][]string{spec.Exec, spec.Args, spec.Check, cmp.Or(spec.Ready, &Probe{}).Exec} {
+		for i, arg := range argv {
+			if strings.HasPrefix(arg, driver.Placeholder) && (i == 0 || !strings.HasPrefix(argv[i-1], "-")) {
+				return fmt.Errorf("the instance id %q would be read as an option; put -- before %s", id, driver.Placeholder)
+			}
+		}
+	}
+	return nil
+}
+
 // absolute also accepts a Unix path on Windows, for rendering and for the fake.
 func absolute(name string) bool { return path.IsAbs(name) || filepath.IsAbs(name) }
 

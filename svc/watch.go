@@ -55,10 +55,11 @@ func (m *Manager) Watch(ctx context.Context, load func() ([]Spec, error), log *s
 	prober.Go(func() { w.keepProbing(ctx) })
 	for ctx.Err() == nil {
 		asked := monitor.wait(ctx, w.units, w.seen, time.After(time.Until(w.due)))
+		due := !time.Now().Before(w.due)
 		if edited := w.reload(); edited && w.tryEdit(ctx) {
 			continue
 		}
-		if w.disturbed(ctx, asked) || !time.Now().Before(w.due) {
+		if due || w.disturbed(ctx, asked) {
 			w.keep(ctx)
 		}
 	}
@@ -78,6 +79,9 @@ type watcher struct {
 	units []driver.Unit
 	seen  []Status
 	due   time.Time // of the next run, if nothing happens
+
+	// awaited are the sets that must pass in full before another can first start.
+	awaited map[string]bool
 
 	patience patience
 	said     sync.Map // the last complaint on each subject
@@ -154,7 +158,7 @@ func (w *watcher) reconcile(ctx context.Context, specs []Spec, frozen map[string
 	sets, err := w.expand(specs, apply.Apply, func(set *plan.Set) {
 		set.Supervised = true
 		for _, unit := range set.Units {
-			unit.Known = known[unit.String()]
+			unit.Known = known[unit.String()] && !w.awaited[set.Name]
 		}
 		if frozen[set.Spec] {
 			keepAsItIs(set)
@@ -172,11 +176,16 @@ func (w *watcher) reconcile(ctx context.Context, specs []Spec, frozen map[string
 	}
 
 	w.good.Store(&specs)
-	w.units, w.seen = nil, nil
+	w.units, w.seen, w.awaited = nil, nil, map[string]bool{}
 	acted := false
 	for _, set := range sets {
 		for _, job := range outcome.Jobs[set] {
 			acted = acted || len(job.Done) > 0
+			if job.Skipped != "" && job.Verify && !job.Latest.Active {
+				for _, earlier := range set.After {
+					w.awaited[earlier.Name] = true
+				}
+			}
 			if !job.Leaving && set.Goal != plan.Absent {
 				w.units, w.seen = append(w.units, job.Unit.Unit), append(w.seen, job.Latest)
 			}
@@ -186,7 +195,7 @@ func (w *watcher) reconcile(ctx context.Context, specs []Spec, frozen map[string
 	if w.due = now.Add(shortestRest); !acted {
 		w.due = now.Add(restAfter(now.Sub(began)))
 	}
-	if retry := w.patience.learn(sets, outcome, inputsOf, now); !retry.IsZero() && retry.Before(w.due) {
+	if retry := w.patience.learn(sets, outcome, inputsOf, began); !retry.IsZero() && retry.Before(w.due) {
 		w.due = retry
 	}
 	return nil

@@ -237,3 +237,41 @@ func TestWatchBacksOffAFailingInstall(t *testing.T) {
 		}
 	})
 }
+
+func TestWatchNeverStartsPastAFailedCheck(t *testing.T) {
+	spec := svc.Spec{Name: "work", RestartOn: []string{configPath}, Check: []string{"work", "--check"}}
+	watch(t, spec, func(w *watched) {
+		w.Inject("work", fake.Fault{CheckFails: true})
+		w.WriteFile(configPath, "rejected")
+		w.pass(time.Minute)
+		w.Kill("work")
+		w.pass(time.Hour)
+		w.want(fmt.Sprint(len(w.pids())), "0")
+	})
+}
+
+func TestWatchGoesOnWithFullRunsWhileAnEditIsRefused(t *testing.T) {
+	for delay := time.Duration(0); delay < 2*time.Second; delay += 300 * time.Millisecond {
+		watch(t, workers(1, "one"), func(w *watched) {
+			w.edit(nil, workers(1, "one"), svc.Spec{Name: "x", After: []string{"typo"}})
+			w.pass(delay)
+			w.Kill("work@1")
+			w.pass(5 * time.Second)
+			w.WriteFile(configPath, "tampered")
+			w.pass(5 * time.Second)
+			w.want(w.content(configPath), "one")
+		})
+	}
+}
+
+func TestWatchHoldsBackWhatComesAfterAServiceThatNeverStayedUp(t *testing.T) {
+	watch(t, svc.Spec{Name: "idle", IfInstalled: true}, func(w *watched) {
+		later := owned("later")
+		later.After = []string{"work"}
+		w.edit(nil, workers(1, "bad"), later)
+		w.pass(time.Hour)
+		w.want(fmt.Sprint(w.count(driver.Start, "later")), "0")
+		w.edit(nil, workers(1, "good"), later)
+		w.want(fmt.Sprint(len(w.pids())), "2")
+	})
+}

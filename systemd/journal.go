@@ -10,6 +10,7 @@ import (
 	"iter"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -61,8 +62,32 @@ func (b *Backend) Logs(ctx context.Context, unit driver.Unit, opts driver.LogOpt
 			args = append(args, about[1])
 		}
 		args = append(append(args, "+", "PRIORITY=2", "PRIORITY=3"), about...)
-		for line, err := range b.layout.journal(ctx, args) {
+		lines := b.layout.journal(ctx, args)
+		if !opts.Since.IsZero() && !opts.Follow {
+			// With --since, older versions give the first lines unless they go backwards.
+			since := fmt.Sprintf("--since=@%d.%06d", opts.Since.Unix(), opts.Since.Nanosecond()/1000)
+			lines = backward(b.layout.journal(ctx, append(args, "--reverse", since)))
+		}
+		for line, err := range lines {
 			if err != nil && opts.Follow && ctx.Err() != nil || !yield(line, err) {
+				return
+			}
+		}
+	}
+}
+
+func backward(lines iter.Seq2[string, error]) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		var all []string
+		for line, err := range lines {
+			if err != nil {
+				yield("", err)
+				return
+			}
+			all = append(all, line)
+		}
+		for _, line := range slices.Backward(all) {
+			if !yield(line, nil) {
 				return
 			}
 		}

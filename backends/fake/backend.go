@@ -145,14 +145,14 @@ func (b *Backend) Instances(ctx context.Context, template string) ([]string, err
 // Logs implements [driver.LogReader]. Following yields no further lines.
 func (b *Backend) Logs(ctx context.Context, unit driver.Unit, opts driver.LogOptions) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
-		var lines []string
+		var lines []logLine
 		b.mu.Lock()
 		if s := b.services[unit.String()]; s != nil {
 			lines = slices.Clone(s.log[max(0, len(s.log)-max(0, opts.Lines)):])
 		}
 		b.mu.Unlock()
 		for _, line := range lines {
-			if !yield(line, nil) {
+			if !line.at.Before(opts.Since) && !yield(line.text, nil) {
 				return
 			}
 		}

@@ -28,7 +28,12 @@ type service struct {
 	next            time.Time // when it crashes, or is respawned
 	restarts        int
 	lastExit        *driver.Exit
-	log             []string
+	log             []logLine
+}
+
+type logLine struct {
+	at   time.Time
+	text string
 }
 
 func (s *service) active() bool {
@@ -132,7 +137,7 @@ func (b *Backend) suffer(s *service, at time.Time) {
 		s.fault = b.programs[argv[0]](argv)
 	}
 	if s.fault.Log != "" {
-		s.log = append(s.log[max(0, len(s.log)-keptLogLines):], s.fault.Log)
+		s.log = append(s.log[max(0, len(s.log)-keptLogLines):], logLine{at, s.fault.Log})
 	}
 	if s.fault.CrashAfter > 0 {
 		s.next = at.Add(s.fault.CrashAfter)

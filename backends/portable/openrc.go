@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/svckit/svckit/internal/batch"
@@ -61,7 +62,7 @@ func (o openrc) define(id string, def driver.Definition) (driver.File, error) {
 	guard := "[ ! -L " + openrcState + "stopping/" + id + " ]"
 	if def.Restart == driver.RestartNever {
 		// It cannot be told not to respawn, so it gets one try that does nothing.
-		guard = `[ "$(cat ` + openrcState + "options/" + id + `/start_count)" = 0 ]`
+		guard = openrcOnce(id)
 		s.add("respawn_max=1")
 	} else {
 		s.add("respawn_max=0", fmt.Sprint("respawn_delay=", seconds(cmp.Or(def.RestartDelay, time.Second))))
@@ -72,6 +73,11 @@ func (o openrc) define(id string, def driver.Definition) (driver.File, error) {
 		s.add(openrcReload)
 	}
 	return s.file(o.dir() + "/" + id), checkAccount(def)
+}
+
+// openrcOnce is the shell test that holds only for a service's first process.
+func openrcOnce(id string) string {
+	return `[ "$(cat ` + openrcState + "options/" + id + `/start_count)" = 0 ]`
 }
 
 func (o openrc) inspect(ctx context.Context, id string) (driver.Status, error) {
@@ -119,6 +125,8 @@ func (o openrc) inspectStarted(ctx context.Context, id string, status driver.Sta
 	// The supervisor notes its child's pid a moment after the start has returned.
 	const noteTime = 5 * time.Second
 	switch child := value("child_pid"); {
+	case status.Restarts > 0 && strings.Contains(o.text(status.Source), openrcOnce(id)):
+		// What runs now, if anything, is the try that does nothing.
 	case o.identify(&status, child):
 		return status, nil
 	case child != "":

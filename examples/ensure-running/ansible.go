@@ -3,12 +3,14 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/spf13/pflag"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/svckit/svckit/svc/manifest"
 )
@@ -24,9 +26,19 @@ type task struct {
 	Check bool `json:"_ansible_check_mode"`
 	Diff  bool `json:"_ansible_diff"`
 
-	Remove bool `json:"remove"`
+	Remove yesNo `json:"remove"`
 	// Manifest is one as text, which Ansible's reading of YAML cannot change.
 	Manifest *string `json:"manifest"`
+}
+
+// yesNo is a boolean that may come as text, as it does from "-e remove=yes".
+type yesNo bool
+
+func (y *yesNo) UnmarshalJSON(data []byte) error {
+	if yaml.Unmarshal([]byte(strings.Trim(string(data), `"`)), (*bool)(y)) != nil {
+		return fmt.Errorf("remove is true or false, not %s", data)
+	}
+	return nil
 }
 
 type moduleResult struct {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/svckit/svckit/internal/batch"
+	"github.com/svckit/svckit/internal/plan"
 	"github.com/svckit/svckit/internal/text"
 	"github.com/svckit/svckit/svc/driver"
 )
@@ -33,7 +34,7 @@ func (w *wave) explain(ctx context.Context, jobs []*Job) {
 	}
 	batch.Each(ctx, bounded, testers, func(ctx context.Context, i int) error {
 		job, hide := failed[i], w.secrets(failed[i])
-		for line, err := range reader.Logs(ctx, bounded[i], driver.LogOptions{Lines: logLines}) {
+		for line, err := range reader.Logs(ctx, bounded[i], driver.LogOptions{Lines: logLines, Since: job.ranAt}) {
 			if err != nil {
 				return err // the failure stands without its log
 			}
@@ -67,6 +68,16 @@ func (w *wave) secrets(job *Job) *strings.Replacer {
 	}
 	for _, file := range job.Files {
 		files = append(files, w.facts.Disk[file.Path].Value)
+	}
+	// The record also knows the files of a service that the request only names.
+	for key, digest := range job.record.Inputs {
+		if !plan.IsPath(key) || !digest.MayBePrivate() {
+			continue
+		}
+		if path, err := w.FS.Resolve(key); err == nil {
+			read, _ := w.FS.Read([]string{path})
+			files = append(files, read...)
+		}
 	}
 	for _, write := range job.Writes {
 		files = append(files, write.Old, write.New)

@@ -25,7 +25,9 @@ type Job struct {
 
 	record   state.Service
 	rollout  *rollout
-	began    bool // its record was stored ahead of its steps
+	ranAt    time.Time // when its Run was sent
+	began    bool      // its record was stored ahead of its steps
+	recorded bool      // the record has the inputs of the process that this run started
 	verified bool
 	wasReady bool // it passed its probe before the change
 	unseen   bool // Latest is older than its last step
@@ -99,8 +101,13 @@ func (r *run) do(ctx context.Context, op driver.Op, jobs []*Job, fail func(*Job,
 	}
 	r.announce(ActionName(op), jobs)
 	r.acted = true
+	began := r.Clock.Now()
 	errs := r.Backend.Do(ctx, op, units(jobs))
 	for i, job := range jobs {
+		// A start may only have joined one that was under way.
+		if op == job.Run && job.Status.State != driver.Starting {
+			job.ranAt = began
+		}
 		job.Done, job.unseen = append(job.Done, op), true
 		switch {
 		case errs[i] == nil:

@@ -167,7 +167,7 @@ func (r *run) lookUp(facts *plan.Facts, sets []*plan.Set) {
 			if err == nil && len(unit.Check) > 0 && filepath.IsAbs(unit.Check[0]) {
 				err = program(unit.Check[0]).Err
 			}
-			if err != nil && !errors.Is(err, fs.ErrPermission) {
+			if err != nil && !errors.Is(err, fs.ErrPermission) && !unit.AsItIs {
 				facts.Obstacle[unit] = err
 			}
 			for _, file := range unit.Files {

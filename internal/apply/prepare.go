@@ -51,6 +51,9 @@ func (e *Engine) Render(sets []*plan.Set) error {
 		for _, unit := range set.Units {
 			unit.ID = ""
 			batch = append(batch, unit.Unit)
+			if unit.AsItIs {
+				batch[len(batch)-1].Definition = driver.Definition{}
+			}
 		}
 	}
 	renderings := e.Backend.Render(batch)

@@ -2,6 +2,7 @@ package apply
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -52,7 +53,7 @@ func (w *wave) check(ctx context.Context) error {
 	var distinct []*Job
 	for _, job := range checked {
 		def := job.Expanded()
-		key := fmt.Sprintf("%q %q %q %q %q", job.Check, def.User, def.Group, def.Dir, def.Env)
+		key := fmt.Sprintf("%q %q %q %q %q %q", job.Check, def.User, def.Group, def.Dir, def.Env, def.EnvFile)
 		if _, ok := index[key]; !ok {
 			index[key], distinct = len(distinct), append(distinct, job)
 		}
@@ -144,7 +145,8 @@ func (w *wave) recordRound(round, earlier []*Job) error {
 		return nil
 	}
 	for _, job := range round {
-		if job.verified && job.Run != "" {
+		// One that only fails its probe runs on the new inputs all the same.
+		if job.Run != "" && (job.verified || errors.Is(job.Err, driver.ErrNotReady)) {
 			w.recordRun(job)
 		}
 		if job.verified && !job.Passive && !job.Hasty {
@@ -167,7 +169,7 @@ func (w *wave) recordRun(job *Job) {
 	if job.Passive && job.Run == driver.Reload {
 		return // nobody has said that a reload takes in all of its inputs
 	}
-	job.record, job.Stale = job.Fresh(w.facts, job.record), false
+	job.record, job.Stale, job.recorded = job.Fresh(w.facts, job.record), false, true
 	job.record.Queued, job.record.Finished = state.Queued{}, ""
 	if status := job.Latest; status.State == driver.Idle && status.Oneshot && !status.Active {
 		job.record.Finished = w.Traits.BootID

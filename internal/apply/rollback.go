@@ -147,6 +147,9 @@ func (ro *rollout) excuseTheRest() {
 	if ro.rolledBack {
 		reason = fmt.Sprintf("the change was rolled back when %s failed", ro.cause)
 		ro.cause.Notes = append(ro.cause.Notes, "the earlier files are back")
+		if ro.cause.Undoing {
+			ro.cause.Notes = []string{"it does not run on its original files, so svckit's are back; stop it, then remove again"}
+		}
 	}
 	for _, job := range ro.jobs {
 		undone := ro.rolledBack && !job.Leaving && slices.ContainsFunc(job.Writes, func(write *plan.FileWrite) bool { return write.Undo })

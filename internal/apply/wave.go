@@ -120,7 +120,10 @@ func (w *wave) layToRest(ctx context.Context) error {
 		job.Notes = []string{"stopped: it did not run before svckit came, and does not on its original files"}
 		job.Err, job.Log, job.rollout.cause = nil, nil, nil
 	}
-	return w.do(ctx, driver.Stop, jobs, failAlone)
+	if err := w.do(ctx, driver.Stop, jobs, failAlone); err != nil {
+		return err
+	}
+	return w.do(ctx, driver.Disable, where(jobs, func(job *Job) bool { return job.Latest.Enabled && !job.Latest.Static }), failAlone)
 }
 
 // confirm reads back every step whose result has not been seen.
@@ -183,7 +186,7 @@ func (w *wave) finalRecord(job *Job) state.Service {
 		return job.record
 	}
 	switch down := !job.Latest.Active; {
-	case job.Passive, job.Run != "" && job.verified:
+	case job.Passive, job.recorded:
 	case job.Run != "" && job.Status.Oneshot:
 		// It is still due to run on the new inputs.
 	case down && job.did(plan.Write):

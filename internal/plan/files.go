@@ -268,7 +268,7 @@ func (c *Change) claimWrites(w *Work) {
 		}
 		write.Users = append(write.Users, w)
 		established := w.Status.Active || w.Status.Installed && !w.New && write.Old.Type != driver.Absent
-		write.Undo = write.Undo || established && !w.Leaving && !w.Undoing
+		write.Undo = write.Undo || established && !w.Leaving && (!w.Undoing || w.stored.Adopted)
 	}
 }
 

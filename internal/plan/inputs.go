@@ -128,8 +128,9 @@ func (p *planner) recordAhead(w *Work) {
 		if record.Owner == "" {
 			record.Adopted = w.Status.Installed && (w.Status.Active || w.Status.Enabled && w.Generated == nil)
 		}
-		if w.Instance != "" && record.Owner != "" && w.Set.Owner != "" && record.Owner != w.Set.Owner {
-			w.Notes = append(w.Notes, fmt.Sprintf("it belongs to the owner %q, who alone can prune it", record.Owner))
+		named := record.Owner != "" && record.Owner != DefaultOwner
+		if w.Instance != "" && named && w.Set.Owner != "" && record.Owner != w.Set.Owner && w.Set.Prune != PruneAll {
+			w.Notes = append(w.Notes, fmt.Sprintf("it belongs to the owner %q; one run with prune: all takes it over", record.Owner))
 		} else {
 			record.Owner = cmp.Or(w.Set.Owner, record.Owner)
 		}

@@ -107,6 +107,7 @@ type Unit struct {
 	// What a supervisor knows: it has seen the unit before, has had to start it
 	// again and again, or wants nothing done to it just now.
 	Known, Ailing bool
+	AsItIs        bool // its Definition is for running its Check, not for rendering
 	Held          error
 }
 

@@ -85,4 +85,7 @@ func (c Content) Matches(recorded Digest) bool {
 	return recorded != Unknown && (c.unreadable || recorded == c.plain || recorded != "" && recorded == c.keyed)
 }
 
+// MayBePrivate reports whether d could stand for a file that some user cannot read.
+func (d Digest) MayBePrivate() bool { return d.isKeyed() || d == Unknown }
+
 func (d Digest) isKeyed() bool { return strings.HasPrefix(string(d), keyedPrefix) }

@@ -26,10 +26,10 @@ func FuzzPrintable(f *testing.F) {
 }
 
 func TestSecrets(t *testing.T) {
-	const file = "# a comment\nmaster: salt.example.com\npassword: hunter\ndsn = postgres://u:Private123@db\nbaretoken\nc2VjcmV0Cg==\n"
+	const file = "# a comment \xe9\nNAME=\"plain\\\"word\"\nmaster: salt.example.com\npassword: hunter\ndsn = postgres://u:Private123@db\nbaretoken\nc2VjcmV0Cg==\n"
 	secrets := text.Secrets(file, false)
 	for value, hidden := range map[string]bool{
-		"hunter": true, "Private123": true, "baretoken": true, "c2VjcmV0Cg": true, "salt.example.com": false, "comment": false,
+		`plain"word`: true, "hunter": true, "Private123": true, "baretoken": true, "c2VjcmV0Cg": true, "salt.example.com": false, "comment": false,
 	} {
 		if slices.Contains(secrets, value) != hidden {
 			t.Errorf("%q hidden: %v, in %q", value, !hidden, secrets)

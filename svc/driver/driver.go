@@ -157,6 +157,10 @@ type LogReader interface {
 type LogOptions struct {
 	Lines  int  // how many of the most recent lines to give
 	Follow bool // then give new lines as they come
+
+	// Since leaves out older lines, where the log has times. It does not go with
+	// Follow.
+	Since time.Time
 }
 
 // Notifier is a Backend that learns of changes without polling.
