@@ -97,10 +97,9 @@ func (p patience) restrain(sets []*plan.Set, files driver.FS, now time.Time) fun
 func keepAsItIs(set *plan.Set) {
 	set.Owner, set.Prune, set.Requires, set.IfInstalled = "", plan.PruneNone, nil, true
 	for _, unit := range set.Units {
-		// Check stays, as the files that it has may be the ones that failed it, and so
-		// does all that says how to run it.
-		unit.Definition = Definition{User: unit.User, Group: unit.Group, Dir: unit.Dir, Env: unit.Env, EnvFile: unit.EnvFile}
-		unit.Files, unit.Watched, unit.Ready, unit.AsItIs = nil, nil, nil, true
+		// Check stays: the files that it has may be the ones that failed it.
+		unit.LeaveDefinition()
+		unit.Files, unit.Watched, unit.Ready = nil, nil, nil
 	}
 }
 

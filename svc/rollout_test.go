@@ -344,3 +344,20 @@ func TestYoungServicesShareOneWindowWhateverTheirOrder(t *testing.T) {
 	b.wantError(err, "b: failed to stay up")
 	b.want(clock.Now().Sub(before).String(), "1s")
 }
+
+func TestInterruptedRollbackStillPutsEveryInstanceBack(t *testing.T) {
+	b := newBench(t, "work")
+	b.crashOnBad("work@4")
+	b.ensure(workers(8, "good"))
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	var onBad map[string]int
+	_, err := svc.New(b.Backend, svc.WithProgress(func(p svc.Progress) {
+		if p.Step == "rollback" {
+			onBad = b.pids()
+			cancel()
+		}
+	})).Ensure(ctx, workers(8, "bad"))
+	b.wantError(err, "work@4", "the next run resumes it")
+	b.want(fmt.Sprint(changedPIDs(onBad, b.pids()), len(b.pids()), b.content(configPath)), "[work@1 work@2 work@3 work@5] 8good")
+}

@@ -19,7 +19,7 @@ func (w *wave) rollBack(ctx context.Context) {
 		}
 		if ro.Journal != nil && len(ro.Journal.Earlier) > 0 {
 			if err := w.takeBack(ctx, ro); err != nil {
-				ro.cause.Err = fmt.Errorf("%w; the rollback is not finished, and the next run resumes it: %w", ro.cause.Err, err)
+				ro.cause.Err = fmt.Errorf("%w; the rollback is not finished, and the next run resumes it: %s", ro.cause.Err, err.Error())
 			}
 		}
 		ro.excuseTheRest()
@@ -63,12 +63,12 @@ func (w *wave) takeBack(ctx context.Context, ro *rollout) error {
 	up := where(again, func(job *Job) bool { return job.Latest.State == driver.Running })
 	down := where(again, func(job *Job) bool { return job.Latest.State != driver.Running })
 	for _, round := range slices.AppendSeq([][]*Job{down}, slices.Chunk(up, ro.Set.BatchSize())) {
-		if err := w.runOnEarlier(ctx, round); err != nil {
+		if err := w.runOnEarlier(ctx, round); err != nil && ctx.Err() == nil {
 			return err
 		}
 	}
-	ro.rolledBack = true
-	return nil
+	ro.rolledBack = ctx.Err() == nil
+	return interruption(ctx.Err())
 }
 
 func (w *wave) restoreFiles(ctx context.Context, ro *rollout, affected []*Job) error {
@@ -104,9 +104,8 @@ func (w *wave) runOnEarlier(ctx context.Context, jobs []*Job) error {
 		if !job.wasReady {
 			work.Ready = nil // the probe may be as new as the files
 		}
-		// The definition to run is the one on disk again, not the Spec's.
-		unit := *job.Unit
-		unit.Definition, work.Unit = driver.Definition{User: job.User, Group: job.Group, Dir: job.Dir, Env: job.Env, EnvFile: job.EnvFile}, &unit
+		work.Unit = new(*job.Unit)
+		work.LeaveDefinition()
 		copies[i] = newJob(&work)
 		copies[i].record, copies[i].rollout = job.record, job.rollout
 		job.Done = append(job.Done, plan.Rollback)
@@ -116,9 +115,6 @@ func (w *wave) runOnEarlier(ctx context.Context, jobs []*Job) error {
 		if err := w.do(context.WithoutCancel(ctx), op, round, failAlone); err != nil {
 			return err
 		}
-	}
-	if ctx.Err() != nil {
-		return ctx.Err()
 	}
 	if err := w.verify(ctx, copies, nil); err != nil {
 		return err

@@ -107,8 +107,17 @@ type Unit struct {
 	// What a supervisor knows: it has seen the unit before, has had to start it
 	// again and again, or wants nothing done to it just now.
 	Known, Ailing bool
-	AsItIs        bool // its Definition is for running its Check, not for rendering
 	Held          error
+
+	// AsItIs is set by LeaveDefinition.
+	AsItIs bool
+}
+
+// LeaveDefinition has the unit run on the definition that is on disk. It keeps
+// only what its check and its probe are run with.
+func (u *Unit) LeaveDefinition() {
+	u.Definition = driver.Definition{User: u.User, Group: u.Group, Dir: u.Dir, Env: u.Env, EnvFile: u.EnvFile}
+	u.AsItIs = true
 }
 
 // File is a file that a Spec asks for.
