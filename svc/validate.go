@@ -219,13 +219,17 @@ func validateName(name string) error {
 }
 
 // refuseOption keeps an id from becoming an option of some command. It may still
-// be the value of one, or follow "--".
+// be the value of one, or come where options have ended: after "--", or after the
+// script of a shell's "-c".
 func refuseOption(id string, spec Spec) error {
 	if !strings.HasPrefix(id, "-") {
 		return nil
 	}
 	for _, argv := range [][]string{spec.Exec, spec.Args, spec.Check, cmp.Or(spec.Ready, &Probe{}).Exec} {
 		for i, arg := range argv {
+			if arg == "--" || arg == "-c" && strings.HasSuffix(argv[0], "sh") {
+				break
+			}
 			if strings.HasPrefix(arg, driver.Placeholder) && (i == 0 || !strings.HasPrefix(argv[i-1], "-")) {
 				return fmt.Errorf("the instance id %q would be read as an option; put -- before %s", id, driver.Placeholder)
 			}
