@@ -14,6 +14,7 @@ import (
 
 	"github.com/svckit/svckit/backends/fake"
 	"github.com/svckit/svckit/svc"
+	"github.com/svckit/svckit/svc/driver"
 )
 
 var (
@@ -173,7 +174,7 @@ func (h *history) play() {
 
 func (h *history) edit() {
 	fresh := fmt.Sprint(h.rand.IntN(3)) // few values, so that edits are often undone
-	switch h.rand.IntN(11) {
+	switch h.rand.IntN(14) {
 	case 0, 1:
 		h.config, h.crashes = "good"+fresh, false
 	case 2:
@@ -200,8 +201,27 @@ func (h *history) edit() {
 	case 10:
 		h.b.Advance(time.Minute)
 		h.say("time passes")
+	case 11:
+		h.restartByHand()
+	case 12, 13:
+		// There and back, with a restart by hand and a kill on the way back.
+		site, config := h.site, h.config
+		h.site, h.config = "detour", "detour"
+		h.killedRun(h.rand.IntN(12), h.manager().Ensure)
+		h.restartByHand()
+		h.site, h.config = site, config
+		h.killedRun(h.rand.IntN(12), h.manager().Ensure)
 	}
 	h.say("manifest: %v version=%d crashes=%v config=%s site=%s state=%s", h.instances, h.version, h.crashes, h.config, h.site, h.state)
+}
+
+func (h *history) restartByHand() {
+	for _, unit := range []driver.Unit{{Name: "web"}, {Name: "work", Instance: "b"}} {
+		if h.pids()[unit.String()] != 0 {
+			h.Do(context.Background(), driver.Restart, []driver.Unit{unit})
+			h.say("%s restarted by hand", unit)
+		}
+	}
 }
 
 type runFunc func(context.Context, ...svc.Spec) (svc.Report, error)

@@ -7,11 +7,14 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"go.uber.org/goleak"
 
 	"github.com/svckit/svckit/internal/systemdtest"
 	"github.com/svckit/svckit/svc"
@@ -207,4 +210,35 @@ func TestChangesThatCannotBeTakenInStayOwedOnSystemd(t *testing.T) {
 	b.wantError(err, "check failed")
 	once.Check = nil
 	b.want(b.ensure(once)+b.ensure(once), "once[start]once[]")
+}
+
+func TestCancelledRunsLeakNothingOnSystemd(t *testing.T) {
+	if !systemdtest.Enter(t) {
+		return
+	}
+	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+	run := func(config string, limit time.Duration) error {
+		ctx, cancel := context.WithTimeout(t.Context(), limit)
+		defer cancel()
+		m := realManager()
+		_, err := m.Ensure(ctx, realSet(6, config))
+		return errors.Join(err, m.Close())
+	}
+	descriptors := func() int {
+		open, _ := os.ReadDir("/proc/self/fd")
+		return len(open)
+	}
+	if err := run("first", time.Hour); err != nil {
+		t.Fatal(err)
+	}
+	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // a finalizer would hide a leak
+	before := descriptors()
+	for i := range 40 {
+		if err := run(fmt.Sprint("good", i), time.Duration(i*i)*100*time.Microsecond); err != nil && !errors.Is(err, context.DeadlineExceeded) {
+			t.Fatalf("run %d: %v", i, err)
+		}
+	}
+	if err := run("last", time.Hour); err != nil || descriptors() > before {
+		t.Errorf("the last run gave %v, and %d descriptors became %d", err, before, descriptors())
+	}
 }
