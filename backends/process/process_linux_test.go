@@ -309,6 +309,9 @@ func TestSurroundings(t *testing.T) {
 func TestAnotherUser(t *testing.T) {
 	def := script(`echo "$(id -un) $USER" >>/dev/stderr`)
 	def.User = "nobody"
+	if os.Geteuid() != 0 {
+		def.User = "root" // the caller may itself be nobody
+	}
 	s := install(t, def)
 	if err := s.try(driver.Start); os.Geteuid() != 0 {
 		if !errors.Is(err, driver.ErrPermission) {
