@@ -32,7 +32,7 @@ func (m *Manager) Changes(ctx context.Context, names ...string) iter.Seq2[Change
 		monitor := m.monitor(ctx)
 		defer monitor.close()
 		seen := make([]Status, len(units))
-		for asked := monitor.all(units); ctx.Err() == nil; asked = monitor.wait(ctx, units, seen, nil) {
+		for asked := everyIndex(units); ctx.Err() == nil; asked = monitor.wait(ctx, units, seen, nil) {
 			statuses, err := m.engine.Inspect(ctx, pick(units, asked), driver.Full)
 			if err != nil {
 				if monitor.retry(); ctx.Err() != nil || !yield(Change{}, err) {
@@ -109,7 +109,7 @@ func (mon *monitor) retry() {
 	mon.named[""] = true
 }
 
-func (mon *monitor) all(units []driver.Unit) []int {
+func everyIndex(units []driver.Unit) []int {
 	indexes := make([]int, len(units))
 	for i := range indexes {
 		indexes[i] = i
@@ -132,7 +132,7 @@ func (mon *monitor) wait(ctx context.Context, units []driver.Unit, seen []Status
 	defer mon.mu.Unlock()
 	defer clear(mon.named)
 	if mon.named[""] || ticked && !mon.listening {
-		return mon.all(units)
+		return everyIndex(units)
 	}
 	var indexes []int
 	for i, unit := range units {

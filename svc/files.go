@@ -3,7 +3,6 @@ package svc
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"slices"
 	"strings"
@@ -86,8 +85,7 @@ func (e fileExpander) source(unit *plan.Unit, pattern string) (*plan.File, error
 	case info.Size() > MaxFileSize:
 		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", path, MaxFileSize>>20)
 	}
-	const readable fs.FileMode = 0o044
-	source := &plan.File{NewMode: info.Mode()&0o755 | 0o200, Secret: info.Mode()&readable != readable}
+	source := &plan.File{NewMode: info.Mode()&0o755 | 0o200, Secret: driver.PrivateMode(info.Mode())}
 	if source.Data, err = os.ReadFile(path); err != nil {
 		return nil, err
 	}

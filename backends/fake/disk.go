@@ -39,7 +39,7 @@ func (d *disk) get(name string) driver.File {
 	case !ok:
 		file.Type = driver.Absent
 	}
-	file.Path, file.Private = name, file.Type == driver.Regular && file.Mode&0o044 != 0o044
+	file.Path, file.Private = name, file.Type == driver.Regular && driver.PrivateMode(file.Mode)
 	return file
 }
 

@@ -175,16 +175,16 @@ func (r *run) planAll(facts *plan.Facts) [][]*plan.Change {
 		planned := plan.Make(&ahead, wave)
 		changes = append(changes, planned)
 		r.assign(planned)
-		if i == len(r.waves)-1 {
-			break
-		}
-		r.foreseeEffects(&ahead, planned, slices.Concat(r.waves[i+1:]...))
+		r.foreseeEffects(&ahead, planned, r.waves[i+1:])
 	}
 	return changes
 }
 
 // foreseeEffects adjusts facts for what changes will do to later sets.
-func (r *run) foreseeEffects(facts *plan.Facts, changes []*plan.Change, later []*plan.Set) {
+func (r *run) foreseeEffects(facts *plan.Facts, changes []*plan.Change, later [][]*plan.Set) {
+	if len(later) == 0 {
+		return
+	}
 	written := ancestry{}
 	for _, change := range changes {
 		for _, write := range change.Writes {
@@ -193,7 +193,10 @@ func (r *run) foreseeEffects(facts *plan.Facts, changes []*plan.Change, later []
 			}
 		}
 	}
-	for _, set := range later {
+	if len(written) == 0 {
+		return
+	}
+	for _, set := range slices.Concat(later...) {
 		for _, unit := range set.Units {
 			for _, path := range unit.Watched {
 				if written[r.resolved[path]] {
@@ -218,7 +221,7 @@ func (r *run) assign(changes []*plan.Change) {
 	for _, change := range changes {
 		installed := map[*plan.Unit]bool{}
 		for _, job := range r.Jobs[change.Set] {
-			installed[job.Unit] = slices.Contains(job.Done, plan.Install)
+			installed[job.Unit] = job.did(plan.Install)
 		}
 		jobs := make([]*Job, len(change.Work))
 		for i, work := range change.Work {
@@ -283,7 +286,7 @@ func (r *run) abandon(cause error) {
 			if !job.Admitted() || r.mode != Apply {
 				continue
 			}
-			left := slices.IndexFunc(job.Steps, func(step plan.Step) bool { return !slices.Contains(job.Done, step) })
+			left := slices.IndexFunc(job.Steps, func(step plan.Step) bool { return !job.did(step) })
 			switch {
 			case left >= 0:
 				job.Err = fmt.Errorf("%s not done: %w", ActionName(job.Steps[left]), cause)

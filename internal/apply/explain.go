@@ -84,7 +84,7 @@ func (w *wave) secrets(job *Job) *strings.Replacer {
 	}
 	if journal := w.facts.Journals[job.Set.Name]; journal != nil {
 		for _, file := range journal.Earlier {
-			if file.Private = file.Mode&0o044 != 0o044; job.Reads(file.Path) {
+			if file.Private = driver.PrivateMode(file.Mode); job.Reads(file.Path) {
 				files = append(files, file)
 			}
 		}

@@ -169,7 +169,7 @@ func (w *wave) recordRun(job *Job) {
 	if job.Passive && job.Run == driver.Reload {
 		return // nobody has said that a reload takes in all of its inputs
 	}
-	job.record, job.Stale, job.recorded = job.Fresh(w.facts, job.record), false, true
+	job.record, job.Stale, job.recorded = w.facts.Fresh(job.record), false, true
 	job.record.Queued, job.record.Finished = state.Queued{}, ""
 	if status := job.Latest; status.State == driver.Idle && status.Oneshot && !status.Active {
 		job.record.Finished = w.Traits.BootID

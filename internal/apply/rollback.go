@@ -50,13 +50,13 @@ func (w *wave) takeBack(ctx context.Context, ro *rollout) error {
 		_, known := ro.Journal.Runs[job.ID]
 		switch {
 		case kept:
-			job.record, job.Stale = job.Restored(job.record, run), false
+			job.record, job.Stale = plan.Restored(job.record, run), false
 		case job.Latest.Self:
 			// It keeps the restart that it is owed.
 		case job.Latest.Active || known && job.Set.Goal != plan.Stopped && job.Set.Goal != plan.Masked:
 			again = append(again, job)
 		default:
-			job.record = job.Fresh(w.facts, job.record)
+			job.record = w.facts.Fresh(job.record)
 		}
 	}
 	// Those that are down come first, and need not wait for each other.

@@ -190,7 +190,7 @@ func (w *wave) finalRecord(job *Job) state.Service {
 	case job.Run != "" && job.Status.Oneshot:
 		// It is still due to run on the new inputs.
 	case down && job.did(plan.Write):
-		job.record = job.Fresh(w.facts, job.record)
+		job.record = w.facts.Fresh(job.record)
 	case down || !job.Changing():
 		job.record = job.Planned(job.record)
 	}
@@ -208,7 +208,7 @@ func (r *run) queueRestarts(ctx context.Context) error {
 		return err
 	}
 	for _, job := range where(r.queued, (*Job).Admitted) {
-		record := job.Final(job.Fresh(job.rollout.facts, job.record))
+		record := job.Final(job.rollout.facts.Fresh(job.record))
 		record.Queued = state.Queued{RunID: job.Latest.RunID, At: r.Clock.Now()}
 		r.store.Put(job.ID, record)
 	}

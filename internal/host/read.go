@@ -69,14 +69,11 @@ func (f FS) read(path string) (driver.File, error) {
 	case info.Size() > maxRead:
 		err = fmt.Errorf("%s is larger than %d MiB", path, maxRead>>20)
 	default:
-		file.Type, file.Private = driver.Regular, private(info)
+		file.Type, file.Private = driver.Regular, driver.PrivateMode(info.Mode())
 		file.Data, err = os.ReadFile(f.real(path))
 	}
 	return file, err
 }
-
-// private also holds for a mode such as 0604, which shuts out a group.
-func private(info fs.FileInfo) bool { return info.Mode()&0o044 != 0o044 }
 
 // closed reports whether some user cannot reach into dir.
 func (f FS) closed(dir string, known map[string]bool) bool {
@@ -194,7 +191,7 @@ func (f FS) sum(path string, descend bool) (driver.Sum, error) {
 	} else if err != nil {
 		return driver.Sum{}, err
 	}
-	sum := driver.Sum{Private: private(info) || f.closed(filepath.Dir(path), map[string]bool{})}
+	sum := driver.Sum{Private: driver.PrivateMode(info.Mode()) || f.closed(filepath.Dir(path), map[string]bool{})}
 	hash := sha256.New()
 	switch {
 	case info.Mode().IsRegular():

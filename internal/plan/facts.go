@@ -47,32 +47,28 @@ type Seen[T any] struct {
 	Err   error
 }
 
-// Within reports whether path is dir or lies under it.
-func Within(path, dir string) bool {
+// within reports whether path is dir or lies under it.
+func within(path, dir string) bool {
 	rest, ok := strings.CutPrefix(path, strings.TrimSuffix(dir, "/"))
 	return ok && (rest == "" || rest[0] == filepath.Separator)
 }
 
 // cached reports whether the manager reads path only on a refresh.
 func (f *Facts) cached(path string) bool {
-	return slices.ContainsFunc(f.Traits.DefinitionDirs, func(dir string) bool { return Within(path, dir) })
+	return slices.ContainsFunc(f.Traits.DefinitionDirs, func(dir string) bool { return within(path, dir) })
 }
 
 // IsPath reports whether a record's input is a path, not a requirement.
 func IsPath(input string) bool { return !strings.HasPrefix(input, requirementPrefix) }
 
-// Current gives the inputs of a process that starts now, for the keys of
-// recorded. One that cannot be seen keeps its digest.
-func (f *Facts) Current(recorded map[string]state.Digest) map[string]state.Digest {
-	current := make(map[string]state.Digest, len(recorded))
-	for key, digest := range recorded {
+// Fresh gives record as it is for a process that starts on what is there now. An
+// input that cannot be read keeps its digest.
+func (f *Facts) Fresh(record state.Service) state.Service {
+	return runningOn(record, func(key string) (state.Content, bool) {
 		seen, ok := f.Content[key]
-		if ok && seen.Err == nil && !seen.Value.Matches(digest) {
-			digest = seen.Value.Digest()
+		if seen.Err != nil {
+			return state.Unreadable, ok
 		}
-		if ok || digest != state.Unknown {
-			current[key] = digest
-		}
-	}
-	return current
+		return seen.Value, ok
+	})
 }

@@ -84,7 +84,7 @@ func (p *planner) planFiles(w *Work) {
 		}
 		if file.Type == driver.Regular {
 			file.Mode = cmp.Or(file.Mode, 0o644)
-			file.Private = file.Mode&0o044 != 0o044
+			file.Private = driver.PrivateMode(file.Mode)
 		}
 		p.want(w, old, FileWrite{New: file, TakeOver: file.Type == driver.Setting}, false)
 	}
@@ -118,7 +118,7 @@ func (p *planner) complete(file *File, old driver.File) driver.File {
 	if owner.UID >= 0 || owner.GID >= 0 {
 		want.Owner = &owner
 	}
-	want.Private = file.Secret || old.Private || want.Mode&0o044 != 0o044
+	want.Private = file.Secret || old.Private || driver.PrivateMode(want.Mode)
 	return want
 }
 
@@ -227,7 +227,7 @@ func (p *planner) giveBack(w *Work, path string) {
 		original, ok = driver.File{Path: path, Type: driver.Absent}, true
 	}
 	if ok {
-		original.Private = original.Type == driver.Regular && original.Mode&0o044 != 0o044
+		original.Private = original.Type == driver.Regular && driver.PrivateMode(original.Mode)
 		p.release(w, original, original.Type != driver.Setting && w.reloadable(path))
 	}
 }

@@ -174,27 +174,30 @@ func (w *Work) Baseline(facts *Facts) state.Service {
 	return record
 }
 
-// Fresh gives record as it is for a process that runs on what is there now.
-func (w *Work) Fresh(facts *Facts, record state.Service) state.Service {
-	record.Inputs = facts.Current(record.Inputs)
+// runningOn gives record with each input that content knows brought up to date.
+// No restart stays owed for one that it does not know.
+func runningOn(record state.Service, content func(key string) (state.Content, bool)) state.Service {
+	inputs := make(map[string]state.Digest, len(record.Inputs))
+	for key, digest := range record.Inputs {
+		now, known := content(key)
+		if known && !now.Matches(digest) {
+			digest = now.Digest()
+		}
+		if known || digest != state.Unknown {
+			inputs[key] = digest
+		}
+	}
+	record.Inputs = inputs
 	return record
 }
 
 // Planned gives record as it is for a process that runs on what the plan saw.
 // A file that has changed since then must still count as changed.
 func (w *Work) Planned(record state.Service) state.Service {
-	inputs := make(map[string]state.Digest, len(record.Inputs))
-	for key, digest := range record.Inputs {
+	return runningOn(record, func(key string) (state.Content, bool) {
 		input, named := w.inputs[key]
-		if named && !input.Matches(digest) {
-			digest = input.Digest()
-		}
-		if named || digest != state.Unknown {
-			inputs[key] = digest
-		}
-	}
-	record.Inputs = inputs
-	return record
+		return input.Content, named
+	})
 }
 
 // Final gives record without what was only needed while the change was under way.
@@ -235,7 +238,7 @@ func (w *Work) Reads(path string) bool {
 }
 
 // Restored gives record for a unit that kept its run through a rollback.
-func (w *Work) Restored(record state.Service, run state.Run) state.Service {
+func Restored(record state.Service, run state.Run) state.Service {
 	record.Inputs = clone(record.Inputs)
 	maps.Copy(record.Inputs, run.Inputs)
 	return record

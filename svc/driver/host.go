@@ -58,6 +58,10 @@ type File struct {
 	Private bool `json:"-"`
 }
 
+// PrivateMode reports whether a file with this mode is closed to some user. That
+// also holds for a mode such as 0604, which shuts out a group.
+func PrivateMode(mode fs.FileMode) bool { return mode&0o044 != 0o044 }
+
 // Owner is a numeric user and group. Either may be -1, for the writer's own.
 type Owner struct {
 	UID int `json:"uid"`
